@@ -1,0 +1,56 @@
+"""Tables for the accuracy benchmarks: a folder of CSV files, or scikit-learn's own."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import train_test_split
+
+MOST_NUMERIC_CLASSES = 12
+
+
+@dataclass
+class Table:
+    name: str
+    X: pd.DataFrame
+    y: np.ndarray
+    is_classification: bool
+
+    def split(self, seed):
+        """X_train, X_test, y_train, y_test."""
+        strata = self.y if self.is_classification else None
+        return train_test_split(self.X, self.y, test_size=0.25, random_state=seed, stratify=strata)
+
+    def measure(self, model, X_test, y_test):
+        """The test error (or RMSE) and, for a classifier, the log loss."""
+        if not self.is_classification:
+            return {"error": root_mean_squared_error(y_test, np.ravel(model.predict(X_test)))}
+        probabilities = np.asarray(model.predict_proba(X_test), dtype=float)
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        # Half a row at least, so that a perfect score keeps a geometric mean finite.
+        wrong = max(np.sum(probabilities.argmax(axis=1) != y_test), 0.5)
+        labels = np.arange(probabilities.shape[1])
+        return {"error": wrong / len(y_test), "log_loss": log_loss(y_test, probabilities, labels=labels)}
+
+
+def from_frame(name, frame):
+    """The last column is the target. Text, or a few distinct numbers, makes it a class."""
+    target = frame.iloc[:, -1]
+    is_class = not pd.api.types.is_numeric_dtype(target) or target.nunique() <= MOST_NUMERIC_CLASSES
+    y = pd.factorize(target, sort=True)[0] if is_class else target.to_numpy(float)
+    return Table(name, frame.iloc[:, :-1], y, is_class)
+
+
+def load_tables(folder=None):
+    if folder is None:
+        names = ["iris", "wine", "breast_cancer", "diabetes", "digits"]
+        return [from_frame(name, getattr(datasets, f"load_{name}")(as_frame=True).frame) for name in names]
+    paths = sorted(Path(folder).glob("*.csv*"))
+    if not paths:
+        raise SystemExit(f"No CSV files in {folder}")
+    return [
+        from_frame(path.name.split(".")[0], pd.read_csv(path, keep_default_na=False, na_values=[""])) for path in paths
+    ]

@@ -1,0 +1,75 @@
+# Training's dropout and update kernels, run over flat arrays of any length.
+
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from .noise cimport Dropout, dropout_backward_row, dropout_row
+from .simd cimport LANES, real, subkey
+from .team cimport Team, share_start
+from .update cimport Rule, update_weights
+
+
+cdef enum:
+    RUN = 4096  # a flat array counts as rows of this length, each with its own key
+    N_ARRAYS = 4
+
+cdef enum Operation:
+    DROPOUT_FORWARD  # arrays: values, out
+    DROPOUT_BACKWARD  # arrays: gradient, out
+    UPDATE  # arrays: gradient, weights, first moment, second moment
+
+
+cdef struct Elementwise:
+    Operation operation
+    Py_ssize_t size
+    (real*)[N_ARRAYS] arrays  # the first is only read; unused ones are NULL
+    uint8_t* mask
+    Dropout dropout
+    uint64_t key
+    Rule rule
+
+
+cdef inline void apply_vectors(const Elementwise* job, Py_ssize_t start, Py_ssize_t count, real** arrays,
+                               uint8_t* mask) noexcept nogil:
+    if job.operation == DROPOUT_FORWARD:
+        dropout_row(job.dropout, subkey(job.key, start // RUN), start % RUN, count, arrays[0], arrays[1], NULL, mask)
+    elif job.operation == DROPOUT_BACKWARD:
+        dropout_backward_row(job.dropout, count, arrays[0], mask, arrays[1])
+    else:
+        update_weights(job.rule, count, arrays[1], arrays[0], arrays[2], arrays[3])
+
+
+cdef inline void apply_tail(const Elementwise* job, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    """The last few values go through a padded copy, and so round exactly as the others."""
+    cdef real[N_ARRAYS][LANES] copies
+    cdef (real*)[N_ARRAYS] arrays
+    cdef uint8_t[LANES] mask
+    cdef int i
+    memset(copies, 0, sizeof(copies))
+    memset(mask, 0, LANES)
+    for i in range(N_ARRAYS):
+        arrays[i] = copies[i]
+        if job.arrays[i] != NULL:
+            memcpy(copies[i], job.arrays[i] + start, count * sizeof(real))
+    if job.operation == DROPOUT_BACKWARD:
+        memcpy(mask, job.mask + start, count)
+    apply_vectors(job, start, LANES, arrays, mask)
+    for i in range(1, N_ARRAYS):
+        if job.arrays[i] != NULL:
+            memcpy(job.arrays[i] + start, copies[i], count * sizeof(real))
+    if job.operation == DROPOUT_FORWARD:
+        memcpy(job.mask + start, mask, count)
+
+
+cdef inline void apply_share(void* argument, Team* team) noexcept nogil:
+    cdef const Elementwise* job = <const Elementwise*>argument
+    cdef Py_ssize_t whole = job.size // LANES * LANES, end = share_start(whole, RUN, team.rank + 1, team.size), start
+    cdef (real*)[N_ARRAYS] arrays
+    cdef int i
+    for start from share_start(whole, RUN, team.rank, team.size) <= start < end by RUN:
+        for i in range(N_ARRAYS):
+            arrays[i] = job.arrays[i] + start if job.arrays[i] != NULL else NULL
+        apply_vectors(job, start, min(<Py_ssize_t>RUN, end - start), arrays,
+                      job.mask + start if job.mask != NULL else NULL)
+    if team.rank == team.size - 1 and whole < job.size:
+        apply_tail(job, whole, job.size - whole)

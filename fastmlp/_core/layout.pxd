@@ -1,0 +1,60 @@
+# How activations and weights lie in memory.
+
+from .simd cimport CACHE_LINE, LANES, PANEL, real
+
+
+cdef enum:
+    BLOCK_ROWS = 24  # rows of a panel that are finished together, while they are in L1
+
+
+# Row-major, with rows padded to whole vectors.
+cdef struct Matrix:
+    real* data
+    Py_ssize_t stride
+
+
+# A layer's weights are cut into panels of PANEL columns, the last one narrower. A panel is
+# contiguous: fan_in rows of weights, then a row of biases. The optimiser's state lies likewise.
+cdef struct Layer:
+    Py_ssize_t fan_in, fan_out
+    Py_ssize_t offset  # of the first panel, among all the network's parameters
+
+
+cdef inline Py_ssize_t ceil_div(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
+    return (count + unit - 1) // unit
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
+    return ceil_div(count, unit) * unit
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t columns) noexcept nogil:
+    return round_up(columns, LANES)
+
+
+cdef inline Py_ssize_t row_stride(Py_ssize_t columns) noexcept nogil:
+    """Whole cache lines, and an odd number of them if many, so that a column spreads over all cache sets."""
+    cdef Py_ssize_t per_line = CACHE_LINE // sizeof(real)
+    cdef Py_ssize_t lines = ceil_div(columns, per_line)
+    return per_line * (lines | 1 if lines > 4 else lines)
+
+
+cdef inline Matrix corner(Matrix matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """The part of a matrix from (row, column) on. An absent matrix stays absent."""
+    if matrix.data != NULL:
+        matrix.data += row * matrix.stride + column
+    return matrix
+
+
+cdef inline Py_ssize_t panel_width(Py_ssize_t columns, Py_ssize_t column) noexcept nogil:
+    """The padded width of the panel that starts at `column`, out of `columns`."""
+    return min(<Py_ssize_t>PANEL, padded(columns) - column)
+
+
+cdef inline Py_ssize_t weight_offset(const Layer* layer, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """Where a row of the panel that starts at `column` lies. Row fan_in holds the biases."""
+    return layer.offset + column * (layer.fan_in + 1) + row * panel_width(layer.fan_out, column)
+
+
+cdef inline Py_ssize_t layer_size(const Layer* layer) noexcept nogil:
+    return round_up((layer.fan_in + 1) * padded(layer.fan_out), CACHE_LINE // sizeof(real))

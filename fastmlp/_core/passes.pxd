@@ -1,0 +1,210 @@
+# One layer's forward and backward pass over a run of rows. Training and prediction share them.
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+from .activation cimport RELU, Activation, activate_block
+from .layout cimport BLOCK_ROWS, Layer, Matrix, ceil_div, corner, padded, panel_width, weight_offset
+from .noise cimport Dropout, dropout_row, kept_scale
+from .pack cimport pair_columns, pair_rows, transpose
+from .simd cimport (
+    GATE, LANES, PANEL, RECTIFY, SCALE, STORE, Lookahead, Product, at_least, expect, first_lane, load, multiply, real,
+    splat, store, subkey,
+)
+from .source cimport Encoding, Source, sparse_entry
+
+
+# bfloat16 copies of a layer's operands; see bfloat16.h.
+cdef struct Pairs:
+    real* weights_across  # these two are indexed like the weights. NULL for a layer that stays in float32
+    real* weights_along
+    Matrix inputs_across, delta_across  # for the weight gradient
+    Matrix rows_along  # scratch
+
+
+# A layer with its buffers.
+cdef struct Stage:
+    Layer layer
+    const real* weights  # of the whole network
+    bint is_hidden
+    Activation activation
+    Dropout dropout
+    Matrix inputs, outputs
+    # Absent in prediction. The gradient before the activation; until then, the activation's slopes.
+    # ReLU stores no slopes: its outputs tell them.
+    Matrix delta
+    Pairs pairs
+
+
+# Rows first, first + 1, ... of the buffers. Their masks are those of rows first_masked, ...
+cdef struct Rows:
+    Py_ssize_t first, count, first_masked
+
+
+cdef inline void finish_block(const Stage* stage, Rows rows, Py_ssize_t column, Py_ssize_t width,
+                              uint64_t key) noexcept nogil:
+    """Applies the activation and dropout."""
+    cdef Matrix out = corner(stage.outputs, rows.first, column), slopes = Matrix(NULL, 0)
+    cdef Py_ssize_t row
+    cdef real* values
+    if stage.activation != RELU:
+        slopes = corner(stage.delta, rows.first, column)
+        activate_block(stage.activation, out, slopes, rows.count, width)
+    if stage.dropout.rate != 0:
+        for row in range(rows.count):
+            values = out.data + row * out.stride
+            dropout_row(stage.dropout, subkey(key, rows.first_masked + row), column, width, values, values,
+                        corner(slopes, row, 0).data, NULL)
+
+
+cdef inline Matrix left_operand(const Stage* stage, Matrix values, Py_ssize_t columns, Matrix across,
+                                Rows rows) noexcept nogil:
+    """The rows of `values` as the tile will read them. In bfloat16, it also fills `across` for the weight gradient."""
+    values = corner(values, rows.first, 0)
+    if stage.pairs.weights_across == NULL:
+        return values
+    cdef Matrix along = corner(stage.pairs.rows_along, rows.first, 0)
+    pair_rows(values, rows.count, columns, corner(across, rows.first // 2, 0))
+    pair_columns(values, rows.count, columns, along)
+    return along
+
+
+cdef inline void forward(const Stage* stage, Rows rows, uint64_t key) noexcept nogil:
+    cdef const Layer* layer = &stage.layer
+    cdef Matrix inputs = left_operand(stage, stage.inputs, layer.fan_in, stage.pairs.inputs_across, rows)
+    cdef bint needs_finish = stage.is_hidden and (stage.activation != RELU or stage.dropout.rate != 0)
+    cdef Py_ssize_t block_rows = BLOCK_ROWS if needs_finish else rows.count
+    cdef Py_ssize_t column, row, width, count
+    cdef const real* weights = stage.weights
+    cdef Lookahead ahead
+    cdef Product product
+    product.paired = stage.pairs.weights_across != NULL
+    product.depth = layer.fan_in
+    if product.paired:
+        weights = stage.pairs.weights_across
+        product.depth = ceil_div(layer.fan_in, 2)
+    product.a_row = inputs.stride
+    product.a_step = 1
+    product.start_row = 0
+    product.c_row = stage.outputs.stride
+    product.finish = RECTIFY if stage.is_hidden and stage.activation == RELU else STORE
+
+    for column from 0 <= column < layer.fan_out by PANEL:
+        width = panel_width(layer.fan_out, column)
+        product.b = weights + weight_offset(layer, 0, column)
+        product.b_step = width
+        product.start = stage.weights + weight_offset(layer, layer.fan_in, column)
+        ahead.count = 0
+        if rows.count >= BLOCK_ROWS and (stage.is_hidden or column + width < layer.fan_out):
+            expect(&ahead, product.b + (layer.fan_in + 1) * width, 1, product.depth * PANEL, 0)
+        row = 0
+        while row < rows.count:
+            count = min(block_rows, rows.count - row)
+            product.a = inputs.data + row * inputs.stride
+            product.c = corner(stage.outputs, rows.first + row, column).data
+            multiply(&product, count, width, &ahead)
+            if needs_finish:
+                finish_block(stage, Rows(rows.first + row, count, rows.first_masked + row), column, width, key)
+            row += count
+
+
+cdef inline real sparse_input(const Source* source, const Encoding* encoding, int64_t entry, Dropout dropout,
+                              uint64_t row_key) noexcept nogil:
+    cdef real value = sparse_entry(source, encoding, entry)
+    if dropout.rate != 0:
+        value *= first_lane(kept_scale(dropout, row_key, source.columns[entry]))
+    return value
+
+
+cdef inline void add_scaled(real scale, const real* values, real* total, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i from 0 <= i < count by LANES:
+        store(total + i, load(total + i) + scale * load(values + i))
+
+
+cdef inline void forward_sparse(const Stage* stage, Rows one_row, uint64_t key, const Source* source,
+                                const Encoding* encoding, Py_ssize_t source_row, Dropout input_dropout,
+                                uint64_t input_key) noexcept nogil:
+    """The first layer's forward pass for one row of a sparse matrix."""
+    cdef const Layer* layer = &stage.layer
+    cdef real* out = corner(stage.outputs, one_row.first, 0).data
+    cdef uint64_t row_key = subkey(input_key, one_row.first_masked)
+    cdef Py_ssize_t column, width
+    cdef int64_t entry
+    for column from 0 <= column < layer.fan_out by PANEL:
+        width = panel_width(layer.fan_out, column)
+        memcpy(out + column, stage.weights + weight_offset(layer, layer.fan_in, column), width * sizeof(real))
+        for entry in range(source.row_starts[source_row], source.row_starts[source_row + 1]):
+            add_scaled(sparse_input(source, encoding, entry, input_dropout, row_key),
+                       stage.weights + weight_offset(layer, source.columns[entry], column), out + column, width)
+    if stage.is_hidden:
+        if stage.activation == RELU:
+            for column from 0 <= column < layer.fan_out by LANES:
+                store(out + column, at_least(load(out + column), splat(0)))
+        finish_block(stage, one_row, 0, padded(layer.fan_out), key)
+
+
+cdef inline void transpose_weights(const Stage* stage, Py_ssize_t unit, Matrix out) noexcept nogil:
+    """Makes a panel of the transposed weights: those of the PANEL input units from `unit` on."""
+    cdef const Layer* layer = &stage.layer
+    cdef Py_ssize_t units = min(<Py_ssize_t>PANEL, layer.fan_in - unit)
+    cdef Py_ssize_t column, columns, stride
+    cdef real* panel
+    for column from 0 <= column < layer.fan_out by PANEL:
+        columns = min(<Py_ssize_t>PANEL, layer.fan_out - column)
+        if stage.pairs.weights_along == NULL:
+            panel = <real*>stage.weights + weight_offset(layer, unit, column)
+            transpose(Matrix(panel, padded(columns)), units, columns, corner(out, column, 0))
+        else:
+            stride = padded(ceil_div(columns, 2))
+            panel = stage.pairs.weights_along + weight_offset(layer, 0, column) + unit * stride
+            transpose(Matrix(panel, stride), units, ceil_div(columns, 2), corner(out, column // 2, 0))
+
+
+cdef inline void expect_weights(const Stage* stage, Py_ssize_t unit, Lookahead* ahead) noexcept nogil:
+    """Announces what transpose_weights will read."""
+    cdef const Layer* layer = &stage.layer
+    cdef Py_ssize_t units = min(<Py_ssize_t>PANEL, layer.fan_in - unit), width = panel_width(layer.fan_out, 0)
+    cdef const real* weights = stage.weights
+    if stage.pairs.weights_along != NULL:
+        weights = stage.pairs.weights_along
+        width = padded(width // 2)
+    expect(ahead, weights + layer.offset + unit * width, ceil_div(layer.fan_out, PANEL), units * width,
+           (layer.fan_in + 1) * PANEL)
+
+
+cdef inline void backward(const Stage* stage, const Stage* below, Rows rows, real* scratch) noexcept nogil:
+    """Fills the delta of the layer below, if there is one. `scratch` holds fan_out rows of PANEL."""
+    cdef const Layer* layer = &stage.layer
+    cdef Py_ssize_t unit, width
+    cdef Lookahead ahead
+    cdef Product product
+    product.paired = stage.pairs.weights_across != NULL
+    if below == NULL:
+        if product.paired:
+            pair_rows(corner(stage.delta, rows.first, 0), rows.count, layer.fan_out,
+                      corner(stage.pairs.delta_across, rows.first // 2, 0))
+        return
+
+    cdef Matrix delta = left_operand(stage, stage.delta, layer.fan_out, stage.pairs.delta_across, rows)
+    product.depth = ceil_div(layer.fan_out, 2) if product.paired else layer.fan_out
+    product.a = delta.data
+    product.a_row = delta.stride
+    product.a_step = 1
+    product.b = scratch
+    product.start = NULL
+    product.c_row = below.delta.stride
+    product.finish = GATE if below.activation == RELU else SCALE
+    product.gate_scale = below.dropout.scale
+    for unit from 0 <= unit < layer.fan_in by PANEL:
+        width = panel_width(layer.fan_in, unit)
+        transpose_weights(stage, unit, Matrix(scratch, width))
+        ahead.count = 0
+        if unit + PANEL < layer.fan_in:
+            expect_weights(stage, unit + PANEL, &ahead)
+        elif below.layer.offset != 0:
+            expect_weights(below, 0, &ahead)
+        product.b_step = width
+        product.c = corner(below.delta, rows.first, unit).data
+        product.gate = corner(below.outputs, rows.first, unit).data
+        multiply(&product, rows.count, width, &ahead)

@@ -1,0 +1,80 @@
+# Everything that a training step reads: settings, buffers and the division of the work.
+
+from libc.stdint cimport int64_t, uint64_t
+
+from .loss cimport Loss
+from .noise cimport Dropout
+from .passes cimport Stage
+from .shuffle cimport Shuffle
+from .simd cimport real
+from .source cimport Encoding, Source
+from .update cimport Optimiser
+
+
+# A block of one panel's weights. The last block of a panel also takes its biases. One cache line.
+cdef struct Task:
+    Py_ssize_t layer, row, rows, column, width, offset
+    double work_before  # the estimated cost of all earlier tasks
+    double penalty  # summed over this epoch's rows
+
+
+# A place in the batch. Threads take places in twos, and two fill a cache line.
+cdef struct Slot:
+    Py_ssize_t source_row
+    double loss  # summed over this epoch's batches
+    double[2] padding
+
+
+cdef struct Penalties:
+    const double* l1  # for each layer, and already divided by n
+    const double* l2
+    double alpha, weight_decay, max_norm
+    bint proximal
+
+
+cdef struct Noise:
+    uint64_t seed
+    Dropout input_dropout
+    real inputs, weights, targets, label_smoothing
+
+
+cdef struct Plan:
+    Source source
+    const Encoding* encoding
+    const int64_t* rows  # the training rows of the source; NULL for all
+    const real* targets
+    const real* sample_weights  # NULL for ones
+    double mean_weight
+    Py_ssize_t n_rows, batch_size
+    bint shuffled
+    Shuffle order
+
+    Loss loss
+    Optimiser optimiser
+    Penalties penalties
+    Noise noise
+
+    Py_ssize_t n_layers, n_tasks
+    Stage* stages
+    Task* tasks  # and one more, which holds the total work
+    Slot* slots
+    real* scratch
+    Py_ssize_t scratch_size  # for each thread
+
+    # All laid out as the weights, and NULL where not in use.
+    real* weights
+    real* first_moment
+    real* second_moment
+    real* average
+    real* noisy_weights
+    real* gradient  # exists in memory only for L-BFGS and for a sparse first layer
+
+    Py_ssize_t steps_done, position  # in all, and within the epoch
+    bint copies_are_stale
+    double learning_rate, deadline
+    Py_ssize_t last_step
+
+
+# The step in progress, as each thread knows it.
+cdef struct Step:
+    Py_ssize_t index, position, batch_rows

@@ -1,0 +1,181 @@
+# Prediction: threads claim small chunks of rows, and take each through every layer while it is in cache.
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+from .activation cimport Activation
+from .layout cimport Layer, Matrix, corner, row_stride
+from .loss cimport MULTILABEL, Loss, apply_link, likeliest_class, loss_and_gradient, prediction_errors
+from .noise cimport FOR_DROPOUT, FOR_INPUT_DROPOUT, Dropout, dropout_at, dropout_row, noise_key
+from .pack cimport transpose
+from .passes cimport Rows, Stage, forward, forward_sparse
+from .simd cimport LANES, real, splat, subkey, vec
+from .source cimport Encoding, Source, gather_row, gathered_bad_value, prefetch_row
+from .team cimport Team, take_number
+
+
+cdef enum:
+    CHUNK_ROWS = 96
+
+# In the order of Output in records.py, which describes them.
+cdef enum Output:
+    RAW
+    PREDICTION
+    CLASS_INDEX
+    MEASURES
+    ACTIVATIONS
+
+
+cdef struct Model:
+    const Layer* layers
+    Py_ssize_t n_layers
+    const real* weights
+    Activation activation
+    Loss loss
+    const Encoding* encoding
+    const double* output_scales  # back to the user's units; NULL if they are the network's
+    const double* output_offsets
+
+
+cdef struct Request:
+    const Model* model
+    Source source
+    const int64_t* rows  # NULL for all
+    Py_ssize_t n_rows, n_layers
+    Output output
+    void* out
+    Py_ssize_t out_columns
+    const real* targets
+    # For Monte Carlo dropout: the input's rate and then each hidden layer's, or NULL.
+    const double* dropout_rates
+    uint64_t seed
+    Py_ssize_t first_masked
+    real* scratch
+    Py_ssize_t buffer_size, scratch_size  # each thread has two buffers of activations, then room for a row or a loss
+    bint found_bad_value
+
+
+cdef inline Py_ssize_t source_row(const Request* request, Py_ssize_t row) noexcept nogil:
+    return row if request.rows == NULL else request.rows[row]
+
+
+cdef inline Dropout dropout_before(const Request* request, Py_ssize_t layer) noexcept nogil:
+    if request.dropout_rates == NULL or layer == request.model.n_layers:
+        return Dropout(0, 1)
+    return dropout_at(request.dropout_rates[layer])
+
+
+cdef inline void read_chunk(Request* request, Py_ssize_t first, Rows rows, Matrix inputs, real* spare) noexcept nogil:
+    cdef const Encoding* encoding = request.model.encoding
+    cdef Dropout dropout = dropout_before(request, 0)
+    cdef Py_ssize_t row
+    cdef real* values
+    for row in range(rows.count):
+        if request.rows != NULL and row + 4 < rows.count:
+            prefetch_row(&request.source, request.rows[first + row + 4])
+        values = inputs.data + row * inputs.stride
+        gather_row(&request.source, encoding, source_row(request, first + row), values, spare)
+        if request.output != MEASURES and gathered_bad_value(&request.source, encoding, values, spare):
+            request.found_bad_value = True
+        if dropout.rate != 0:
+            dropout_row(dropout, subkey(noise_key(request.seed, 0, FOR_INPUT_DROPOUT, 0), rows.first_masked + row), 0,
+                        request.model.layers[0].fan_in, values, values, NULL, NULL)
+
+
+cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t count, real* scratch) noexcept nogil:
+    cdef const Model* model = request.model
+    cdef Rows rows = Rows(0, count, request.first_masked + first)
+    cdef bint is_sparse = request.source.row_starts != NULL
+    cdef Py_ssize_t layer, row
+    cdef uint64_t key = 0
+    cdef Stage stage
+    stage.weights = model.weights
+    stage.activation = model.activation
+    stage.delta = Matrix(NULL, 0)
+    stage.pairs.weights_across = NULL
+    stage.outputs = Matrix(scratch, row_stride(model.layers[0].fan_in + LANES))
+    if not is_sparse:
+        read_chunk(request, first, rows, stage.outputs, scratch + 2 * request.buffer_size)
+    for layer in range(request.n_layers):
+        stage.layer = model.layers[layer]
+        stage.is_hidden = layer < model.n_layers - 1
+        stage.dropout = dropout_before(request, layer + 1)
+        stage.inputs = stage.outputs
+        stage.outputs = Matrix(scratch + (layer + 1) % 2 * request.buffer_size, row_stride(stage.layer.fan_out))
+        if stage.dropout.rate != 0:
+            key = noise_key(request.seed, 0, FOR_DROPOUT, layer)
+        if layer == 0 and is_sparse:
+            for row in range(count):
+                forward_sparse(&stage, Rows(row, 1, rows.first_masked + row), key, &request.source, model.encoding,
+                               source_row(request, first + row), dropout_before(request, 0),
+                               noise_key(request.seed, 0, FOR_INPUT_DROPOUT, 0))
+        else:
+            forward(&stage, rows, key)
+    return stage.outputs
+
+
+cdef inline const real* measure(const Request* request, Py_ssize_t first, Py_ssize_t count, vec* z) noexcept nogil:
+    """Returns the transposed MEASURES, which it leaves after the outputs and the targets."""
+    cdef const Loss* loss = &request.model.loss
+    cdef vec* y = z + loss.n_outputs
+    cdef vec* measures = y + loss.n_targets
+    cdef Py_ssize_t lane, j
+    for j in range(loss.n_targets):
+        for lane in range(count):
+            (<real*>(y + j))[lane] = request.targets[source_row(request, first + lane) * loss.n_targets + j]
+    prediction_errors(loss, z, y, measures + 2)
+    measures[0] = loss_and_gradient(loss, z, y, 0)
+    measures[1] = splat(0)
+    if loss.kind <= MULTILABEL:  # the gradient is p - y
+        for j in range(loss.n_outputs):
+            measures[1] += z[j] * z[j]
+    return <const real*>measures
+
+
+cdef inline void write_outputs(const Request* request, Py_ssize_t first, Py_ssize_t count, vec* z) noexcept nogil:
+    """Finishes at most LANES rows from their transposed raw outputs."""
+    cdef const Model* model = request.model
+    cdef const real* values = <const real*>z
+    cdef Py_ssize_t lane, j, columns = request.out_columns
+    if request.output == CLASS_INDEX:
+        z[0] = likeliest_class(&model.loss, z)
+        for lane in range(count):
+            (<int64_t*>request.out)[first + lane] = <int64_t>values[lane]
+        return
+    if request.output == MEASURES:
+        values = measure(request, first, count, z)
+    elif request.output == PREDICTION:
+        apply_link(&model.loss, z)
+    if request.output == PREDICTION and model.output_scales != NULL:
+        for lane in range(count):
+            for j in range(columns):
+                (<double*>request.out)[(first + lane) * columns + j] = (
+                    values[j * LANES + lane] * model.output_scales[j] + model.output_offsets[j])
+    else:
+        for lane in range(count):
+            for j in range(columns):
+                (<real*>request.out)[(first + lane) * columns + j] = values[j * LANES + lane]
+
+
+cdef inline void predict_chunk(Request* request, Py_ssize_t first, Py_ssize_t count, real* scratch) noexcept nogil:
+    cdef Matrix outputs = forward_chunk(request, first, count, scratch)
+    cdef real* spare = scratch + 2 * request.buffer_size
+    cdef Py_ssize_t row, group
+    if request.output == ACTIVATIONS:
+        for row in range(count):
+            memcpy(<real*>request.out + (first + row) * request.out_columns, corner(outputs, row, 0).data,
+                   request.out_columns * sizeof(real))
+        return
+    for row from 0 <= row < count by LANES:
+        group = min(<Py_ssize_t>LANES, count - row)
+        transpose(corner(outputs, row, 0), group, request.model.loss.n_outputs, Matrix(spare, LANES))
+        write_outputs(request, first + row, group, <vec*>spare)
+
+
+cdef inline void predict_chunks(void* job, Team* team) noexcept nogil:
+    cdef Request* request = <Request*>job
+    cdef Py_ssize_t first = team.rank * CHUNK_ROWS
+    while first < request.n_rows:
+        predict_chunk(request, first, min(<Py_ssize_t>CHUNK_ROWS, request.n_rows - first),
+                      request.scratch + team.rank * request.scratch_size)
+        first = first + CHUNK_ROWS if team.size == 1 else (team.size + take_number(team.counter)) * CHUNK_ROWS

@@ -1,0 +1,125 @@
+# Phase one of a step: a thread takes its rows of the batch forward, through the loss and back.
+
+from libc.stdint cimport uint64_t
+
+from .layout cimport Matrix, corner
+from .loss cimport loss_and_gradient, perturb_targets
+from .noise cimport (
+    FOR_DROPOUT, FOR_INPUT_DROPOUT, FOR_INPUT_NOISE, FOR_TARGET_NOISE, add_gaussian_row, dropout_row, noise_key,
+)
+from .pack cimport transpose
+from .passes cimport Rows, Stage, backward, forward, forward_sparse
+from .plan cimport Plan, Slot, Step
+from .shuffle cimport shuffled_row
+from .simd cimport LANES, load, prefetch, real, splat, store, subkey, vec
+from .source cimport gather_row, prefetch_row
+from .update cimport LBFGS
+
+
+cdef enum:
+    PREFETCHED_BYTES = 4096  # how far the gather runs ahead of itself
+
+
+cdef inline uint64_t dropout_key(const Plan* plan, Step step, Py_ssize_t layer) noexcept nogil:
+    if plan.stages[layer].dropout.rate == 0:
+        return 0
+    return noise_key(plan.noise.seed, step.index, FOR_DROPOUT, layer)
+
+
+cdef inline void choose_rows(const Plan* plan, Step step, Rows rows) noexcept nogil:
+    cdef Py_ssize_t slot, row
+    for slot in range(rows.first, rows.first + rows.count):
+        row = step.position + slot
+        if plan.shuffled:
+            row = shuffled_row(&plan.order, row)
+        if plan.rows != NULL:
+            row = plan.rows[row]
+        plan.slots[slot].source_row = row
+        prefetch(plan.targets + row * plan.loss.n_targets)
+
+
+cdef inline void gather(const Plan* plan, Rows rows, real* scratch) noexcept nogil:
+    cdef Py_ssize_t lead = min(rows.count, 1 + PREFETCHED_BYTES // (plan.source.n_columns * plan.source.item_bytes))
+    cdef const Slot* slots = plan.slots + rows.first
+    cdef Matrix inputs = corner(plan.stages[0].inputs, rows.first, 0)
+    cdef Py_ssize_t row
+    for row in range(lead):
+        prefetch_row(&plan.source, slots[row].source_row)
+    for row in range(rows.count):
+        if row + lead < rows.count:
+            prefetch_row(&plan.source, slots[row + lead].source_row)
+        gather_row(&plan.source, plan.encoding, slots[row].source_row, inputs.data + row * inputs.stride, scratch)
+
+
+cdef inline void perturb_inputs(const Plan* plan, Step step, Rows rows) noexcept nogil:
+    cdef uint64_t for_noise = noise_key(plan.noise.seed, step.index, FOR_INPUT_NOISE, 0)
+    cdef uint64_t for_dropout = noise_key(plan.noise.seed, step.index, FOR_INPUT_DROPOUT, 0)
+    cdef Py_ssize_t row, width = plan.stages[0].layer.fan_in
+    cdef real* values
+    for row in range(rows.first, rows.first + rows.count):
+        values = corner(plan.stages[0].inputs, row, 0).data
+        if plan.noise.inputs != 0:
+            add_gaussian_row(plan.noise.inputs, subkey(for_noise, row), 0, width, values, values)
+        if plan.noise.input_dropout.rate != 0:
+            dropout_row(plan.noise.input_dropout, subkey(for_dropout, row), 0, width, values, values, NULL, NULL)
+
+
+cdef inline void first_layer(const Plan* plan, Step step, Rows rows, real* scratch) noexcept nogil:
+    cdef uint64_t key = dropout_key(plan, step, 0), input_key
+    cdef Py_ssize_t row
+    if plan.source.row_starts == NULL:
+        gather(plan, rows, scratch)
+        if plan.noise.inputs != 0 or plan.noise.input_dropout.rate != 0:
+            perturb_inputs(plan, step, rows)
+        forward(plan.stages, rows, key)
+        return
+    input_key = noise_key(plan.noise.seed, step.index, FOR_INPUT_DROPOUT, 0)
+    for row in range(rows.first, rows.first + rows.count):
+        forward_sparse(plan.stages, Rows(row, 1, row), key, &plan.source, plan.encoding, plan.slots[row].source_row,
+                       plan.noise.input_dropout, input_key)
+
+
+cdef inline void take_loss(const Plan* plan, Step step, Py_ssize_t first, Py_ssize_t count,
+                           real* scratch) noexcept nogil:
+    """Records the losses of at most LANES rows, and fills the last layer's delta."""
+    cdef const Stage* last = plan.stages + plan.n_layers - 1
+    cdef Py_ssize_t n_outputs = plan.loss.n_outputs, n_targets = plan.loss.n_targets, lane, j
+    cdef Py_ssize_t divisor = plan.n_rows if plan.optimiser.solver == LBFGS else step.batch_rows
+    cdef Slot* slots = plan.slots + first
+    cdef vec* z = <vec*>scratch
+    cdef real* targets = scratch + n_outputs * LANES
+    cdef real* per_row = targets + n_targets * LANES
+    cdef vec weights = splat(1)
+
+    transpose(corner(last.outputs, first, 0), count, n_outputs, Matrix(scratch, LANES))
+    for j in range(n_targets):
+        for lane in range(count):
+            targets[j * LANES + lane] = plan.targets[slots[lane].source_row * n_targets + j]
+    if plan.sample_weights != NULL:
+        for lane in range(count):
+            per_row[lane] = plan.sample_weights[slots[lane].source_row]
+        weights = load(per_row)
+    if plan.noise.targets != 0:
+        perturb_targets(&plan.loss, <vec*>targets, plan.noise.targets,
+                        noise_key(plan.noise.seed, step.index, FOR_TARGET_NOISE, 0), first)
+
+    store(per_row, weights * loss_and_gradient(&plan.loss, z, <vec*>targets, plan.noise.label_smoothing))
+    for lane in range(count):
+        slots[lane].loss += per_row[lane]
+    weights *= splat(1.0 / divisor)
+    for j in range(n_outputs):
+        z[j] *= weights
+    transpose(Matrix(scratch, LANES), n_outputs, count, corner(last.delta, first, 0))
+
+
+cdef inline void row_phase(const Plan* plan, Step step, Rows rows, real* scratch) noexcept nogil:
+    cdef Py_ssize_t layer, row
+    choose_rows(plan, step, rows)
+    first_layer(plan, step, rows, scratch)
+    for layer in range(1, plan.n_layers):
+        forward(plan.stages + layer, rows, dropout_key(plan, step, layer))
+    for row from 0 <= row < rows.count by LANES:
+        take_loss(plan, step, rows.first + row, min(<Py_ssize_t>LANES, rows.count - row), scratch)
+    for layer in range(plan.n_layers - 1, 0, -1):
+        backward(plan.stages + layer, plan.stages + layer - 1, rows, scratch)
+    backward(plan.stages, NULL, rows, scratch)

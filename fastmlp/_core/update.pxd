@@ -1,0 +1,126 @@
+# Penalties, optimisers and constraints, on a contiguous run of weights.
+
+from libc.math cimport exp, log, sqrt
+
+from .simd cimport (
+    LANES, at_most, clamp, lane_sum, load, masked, real, splat, store, vec, vec_abs, vec_sign, vec_sqrt,
+)
+
+
+# In the order of SOLVERS in records.py. LBFGS only sums the gradient: SciPy takes the steps.
+cdef enum Solver:
+    ADAM
+    SGD
+    LBFGS
+
+
+# Mirrors Optimiser in records.py.
+cdef struct Optimiser:
+    Solver solver
+    double momentum
+    bint nesterov
+    double beta_1, beta_2, epsilon
+    Py_ssize_t warmup_steps
+    double average
+
+
+# The constants of one step, for one layer.
+cdef struct Rule:
+    Solver solver
+    real rate  # with Adam's bias correction
+    real momentum  # Adam's beta_1
+    real beta_2, gain_1, gain_2, epsilon
+    bint nesterov
+    real l1, l2  # per row of the objective
+    bint proximal
+    real retained  # by decoupled decay
+
+
+cdef inline Rule unpenalised_rule(const Optimiser* optimiser, double rate, Py_ssize_t step) noexcept nogil:
+    """`step` counts from 1."""
+    cdef double momentum = optimiser.momentum
+    if optimiser.solver == ADAM:
+        momentum = optimiser.beta_1
+        rate *= sqrt(1 - exp(step * log(optimiser.beta_2))) / (1 - exp(step * log(optimiser.beta_1)))
+    return Rule(
+        solver=optimiser.solver, rate=rate, momentum=momentum, beta_2=optimiser.beta_2, gain_1=1 - momentum,
+        gain_2=1 - optimiser.beta_2, epsilon=optimiser.epsilon, nesterov=optimiser.nesterov, l1=0, l2=0,
+        proximal=False, retained=1,
+    )
+
+
+cdef inline vec adam_move(const Rule* rule, vec gradient, real* first, real* second, vec* step_size) noexcept nogil:
+    cdef vec mean = rule.momentum * load(first) + rule.gain_1 * gradient
+    cdef vec square = rule.beta_2 * load(second) + rule.gain_2 * (gradient * gradient)
+    store(first, mean)
+    store(second, square)
+    step_size[0] = splat(rule.rate) / (vec_sqrt(square) + rule.epsilon)
+    return step_size[0] * mean
+
+
+cdef inline vec sgd_move(const Rule* rule, vec gradient, real* velocity) noexcept nogil:
+    cdef vec descent = rule.rate * gradient
+    cdef vec move
+    if rule.momentum == 0:
+        return descent
+    move = rule.momentum * load(velocity) + descent
+    store(velocity, move)
+    if rule.nesterov:
+        return rule.momentum * move + descent
+    return move
+
+
+cdef inline double update_weights(Rule rule, Py_ssize_t count, real* weights, const real* gradients, real* first,
+                                  real* second) noexcept nogil:
+    """Takes one step on `count` weights, in whole vectors. Returns their penalty before the step."""
+    cdef Py_ssize_t i
+    cdef vec weight, gradient, threshold
+    cdef vec squares = splat(0), magnitudes = splat(0)
+    cdef vec step_size = splat(rule.rate / rule.gain_1)  # SGD's, once its velocity has built up
+    for i from 0 <= i < count by LANES:
+        weight = load(weights + i)
+        gradient = load(gradients + i) + rule.l2 * weight
+        squares += weight * weight
+        if rule.l1 != 0:
+            magnitudes += vec_abs(weight)
+            if not rule.proximal:
+                gradient += rule.l1 * vec_sign(weight)
+        if rule.solver == ADAM:
+            weight = rule.retained * weight - adam_move(&rule, gradient, first + i, second + i, &step_size)
+        else:
+            weight = rule.retained * weight - sgd_move(&rule, gradient, first + i)
+        if rule.proximal:
+            threshold = rule.l1 * step_size
+            weight -= clamp(weight, -threshold, threshold)
+        store(weights + i, weight)
+    if rule.l1 == 0 and rule.l2 == 0:
+        return 0
+    return lane_sum(0.5 * squares * rule.l2 + magnitudes * rule.l1)
+
+
+cdef inline void follow_average(real gain, bint keep_zeros, Py_ssize_t count, const real* weights,
+                                real* average) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef vec weight, mean
+    for i from 0 <= i < count by LANES:
+        weight = load(weights + i)
+        mean = load(average + i)
+        mean += gain * (weight - mean)
+        if keep_zeros:
+            mean = masked(mean, vec_abs(weight))
+        store(average + i, mean)
+
+
+cdef inline void cap_norms(real max_norm, real* panel, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:
+    """Scales down each column of a panel whose norm is over `max_norm`."""
+    cdef Py_ssize_t row, column
+    cdef vec weight, squares, scale
+    for column from 0 <= column < width by LANES:
+        squares = splat(0)
+        for row in range(rows):
+            weight = load(panel + row * width + column)
+            squares += weight * weight
+        scale = at_most(splat(max_norm) / vec_sqrt(squares), splat(1))
+        if lane_sum(scale) != LANES:
+            for row in range(rows):
+                store(panel + row * width + column, scale * load(panel + row * width + column))

@@ -1,0 +1,1 @@
+"""scikit-learn's conventions, over the table encoding and the training loop."""

@@ -1,0 +1,55 @@
+"""A temperature and a bias for each class, fitted on validation rows and folded into the last layer."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_expit, log_softmax
+
+from fastmlp._core.records import LOSSES, Array, Examples, Output
+from fastmlp._training.architecture import LayerArrays
+from fastmlp._training.evaluation import sample_of
+
+MOST_LOGITS = 200_000
+# Gaussian priors keep a few validation rows from deciding too much. They are in units of rows.
+SLOPE_PRIOR = 4.0
+BIAS_PRIOR = 1.0
+
+
+class Calibration(NamedTuple):
+    temperature: float = 1.0
+    biases: Array | None = None
+
+    def apply(self, arrays: LayerArrays) -> LayerArrays:
+        if self.biases is None:
+            return arrays
+        arrays, last = list(arrays), len(arrays) // 2 - 1
+        arrays[last] = arrays[last] / self.temperature
+        arrays[-1] = (arrays[-1] / self.temperature + self.biases).astype(arrays[-1].dtype)
+        return arrays
+
+
+def fit_calibration(network: Any, validation: Examples, label_smoothing: float) -> Calibration:
+    n_outputs = network.head.n_outputs
+    is_softmax = LOSSES[network.head.loss] == "softmax"
+    examples = sample_of(validation, max(MOST_LOGITS // n_outputs, 2000), 0)
+    logits = network.predict(examples.X, Output.RAW, 1, rows=examples.rows).astype(float)
+    truth = examples.select(examples.targets)
+    truth = truth == np.arange(n_outputs) if is_softmax else truth
+    weights = np.ones(len(logits)) if examples.relative_weights is None else examples.select(examples.relative_weights)
+    weights = (weights / weights.mean(dtype=float))[:, None]
+    expected = np.log1p(3 * label_smoothing)  # smoothing leaves the logits too small
+
+    def objective(point: Array) -> tuple[float, Array]:
+        slope, biases = np.exp(point[0]), point[1:]
+        scaled = slope * logits + biases
+        logs = log_softmax(scaled, axis=1) if is_softmax else log_expit(scaled)
+        losses = -logs * truth if is_softmax else (1 - truth) * scaled - logs
+        errors = weights * (np.exp(logs) - truth)
+        prior = SLOPE_PRIOR * (point[0] - expected) ** 2 + BIAS_PRIOR * np.sum(biases**2)
+        by_slope = slope * np.sum(errors * logits) + SLOPE_PRIOR * (point[0] - expected)
+        return np.sum(weights * losses) + prior / 2, np.append(by_slope, errors.sum(axis=0) + BIAS_PRIOR * biases)
+
+    bounds = [(-7, 4)] + [(None, None)] * n_outputs
+    best = minimize(objective, np.zeros(1 + n_outputs), jac=True, bounds=bounds, options={"ftol": 1e-6}).x
+    return Calibration(float(np.exp(-best[0])), best[1:])

@@ -1,0 +1,50 @@
+"""The ``.npz`` file: arrays, and one JSON document that refers to them by name."""
+
+import json
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastmlp._resources import require_memory
+
+DOCUMENT = "fastmlp.json"
+
+
+def write(state: Any, path: str | os.PathLike[str]) -> None:
+    """Atomic: a reader finds the old file or the new one, whole."""
+    arrays: dict[str, Any] = {}
+
+    def refer(array: Any) -> dict[str, str]:
+        arrays[name := f"array_{len(arrays)}"] = array
+        return {"array": name}
+
+    document = np.frombuffer(json.dumps(state, default=refer).encode(), np.uint8)
+    target = Path(path).resolve()
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with open(partial, "xb") as file:
+            np.savez(file, **{DOCUMENT: document}, **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(file: Any) -> Any:
+    with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        size = sum(member.file_size for member in archive.zip.infolist())
+        require_memory(size, "The saved model", "Load it on a larger machine.")
+        if damaged := archive.zip.testzip():
+            raise ValueError(f"{damaged} fails its checksum")
+
+        def resolve(item: dict[str, Any]) -> Any:
+            return archive[item["array"]] if item.keys() == {"array"} else item
+
+        return json.loads(archive[DOCUMENT].tobytes(), object_hook=resolve)

@@ -1,0 +1,1 @@
+"""Users' tables in, matrices and their encodings out. It knows no network."""

@@ -1,0 +1,1 @@
+"""The training loop, one epoch at a time. It knows nothing of scikit-learn."""

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, special
+
+from fastmlp import MLPClassifier, MLPRegressor
+from fastmlp._estimators import model as model_module
+from tests import reference
+from tests.data import classification, mixed_frame, regression
+
+pytestmark = pytest.mark.usefixtures("isa")
+QUICK = {"max_iter": 2, "n_iter_no_change": None, "random_state": 0}
+
+
+@pytest.mark.parametrize("activation", reference.ACTIVATIONS)
+def test_activations_are_accurate_over_their_whole_range(activation, dtype):
+    z = np.concatenate([np.linspace(-12, 12, 4001), [-1e30, -800, -90, -1e-20, 1e-20, 90, 800, 1e30]]).astype(dtype)
+    model = MLPRegressor.plain((1,), activation=activation, precision=dtype, **QUICK).fit([[0.0], [1.0]], [0, 1])
+    model.coefs_, model.intercepts_ = [np.ones((1, 1))] * 2, [np.zeros(1)] * 2
+    tolerance = 4 * np.finfo(dtype).eps
+    expected = reference.ACTIVATIONS[activation](z.astype(float))[0]
+    assert_allclose(model.predict(z[:, None]), expected, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 17, 70])
+def test_probabilities_match_the_reference(n_classes, dtype):
+    X, y = classification(301, 19, n_classes)
+    model = MLPClassifier.plain((65, 20), precision=dtype, **QUICK).fit(X, y)
+    logits = reference.raw_outputs(model, X)
+    tolerance = 50 * np.finfo(dtype).eps
+    assert_allclose(model.decision_function(X), logits.squeeze(), atol=tolerance)
+    logits = np.hstack([0 * logits, logits]) if n_classes == 2 else logits
+    assert_allclose(model.predict_proba(X), special.softmax(logits, axis=1), atol=tolerance)
+    assert_allclose(model.predict_log_proba(X), special.log_softmax(logits, axis=1), atol=tolerance)
+    assert_allclose(model.predict_proba(sparse.csr_array(X)), model.predict_proba(X), atol=tolerance)
+    assert_array_equal(model.predict(X), logits.argmax(axis=1))
+    values, _ = reference.forward(model.coefs_, model.intercepts_, "relu", X)
+    assert_allclose(model.hidden_activations(X, 0), values[1], atol=tolerance)
+    assert_allclose(model.hidden_activations(X), values[2], atol=tolerance)
+
+
+def test_a_row_does_not_depend_on_its_neighbours_or_on_chunks(monkeypatch, force_threads):
+    X, y = regression(500, 21)
+    model = MLPRegressor(**QUICK).fit(X, y)
+    together, sampled = model.predict(X), model.sample_predictions(X, 2, random_state=0)
+    assert_array_equal([model.predict(row[None])[0] for row in X], together)
+    monkeypatch.setattr(model_module, "CONVERTED_CELLS", 21 * 203)
+    force_threads(3)
+    assert_array_equal(model.predict(X), together)
+    assert_array_equal(model.sample_predictions(X, 2, random_state=0), sampled)
+
+
+def test_compiled_encoding_follows_its_record(dtype):
+    frame, y = mixed_frame()
+    frame = frame[["size", "colour", "count", "gappy"]]
+    model = MLPRegressor((), precision=dtype, **QUICK).fit(frame, y)
+    encoding, categories = model._architecture.encoding, model._schema.columns[1].categories
+    X = frame.drop(columns="colour").to_numpy(float)
+
+    z = (X - encoding.centers) * encoding.scales
+    spread = np.repeat(z[:, encoding.embedded], np.diff(encoding.ramp_starts), axis=1)
+    ramps = np.clip(spread * encoding.ramp_slopes + encoding.ramp_offsets, 0, encoding.ramp_height)
+    one_hot = frame["colour"].fillna("").to_numpy()[:, None] == np.array(categories, object)
+    parts = z / np.sqrt(1 + (z / encoding.limit) ** 2), ramps + encoding.ramp_floors, one_hot, np.isnan(X[:, 2:])
+    expected = np.nan_to_num(np.hstack(parts))
+
+    n_inputs = len(model.input_columns_)
+    model.coefs_, model.intercepts_ = [np.eye(n_inputs), np.ones((n_inputs, 1))], [np.full(n_inputs, 0.0), [0.0]]
+    assert_allclose(model.hidden_activations(frame), reference.ACTIVATIONS["silu"](expected)[0], atol=1e-5)
+    assert list(model.input_columns_[[0, 1, 2, 3, -2, -1]]) == ["size", "count", "gappy", "size", "colour", "gappy"]
