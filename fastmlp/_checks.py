@@ -63,6 +63,8 @@ RATE = Rule("a number in [0, 1)", lambda x: is_number(x) and 0 <= x < 1)
 FRACTION = Rule("a number in (0, 1)", lambda x: is_number(x) and 0 < x < 1)
 PROBABILITY = Rule("a number in [0, 1]", lambda x: is_number(x) and 0 <= x <= 1)
 THREADS = COUNT | one_of(None, -1)
+JOBS = NONE | Rule("an integer other than 0", lambda x: is_integer(x) and x != 0)
+VERBOSITY = NONE | BOOLEAN | integer_from(0)
 SPLITTER = Rule("a scikit-learn splitter", lambda x: hasattr(x, "split") and hasattr(x, "get_n_splits"))
 RANDOM_STATE = Rule(
     "None, an integer in [0, 2**32), a RandomState or a Generator",

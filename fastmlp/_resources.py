@@ -30,16 +30,22 @@ def usable_cores() -> int:
     return _cores_within(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
 
 
+def allowed_cores() -> int:
+    """What affinity, a container's quota, threadpoolctl and joblib's workers leave us."""
+    engine = _core.engine()
+    return int(min(engine.max_threads(), usable_cores())) if engine.openmp_version else usable_cores()
+
+
 def thread_limit(n_threads: int | None, useful: float = float("inf")) -> int:
     """The most threads that a job may use, when it has work for ``useful`` of them."""
     if n_threads == 1 or useful < 2:
         return 1
-    engine = _core.engine()
     # libgomp hangs in a forked child once any library has used it in the parent.
-    if not engine.openmp_version or _is_forked(os.getpid()):
+    if not _core.engine().openmp_version or _is_forked(os.getpid()):
         return 1
-    wanted = engine.max_threads() if n_threads in (None, -1) else n_threads
-    return int(min(wanted, useful, usable_cores()))
+    if n_threads is None or n_threads == -1:
+        return int(min(allowed_cores(), useful))
+    return int(min(n_threads, usable_cores(), useful))
 
 
 @cache

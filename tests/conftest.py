@@ -1,10 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 from fastmlp import _core, kernels
 from fastmlp._estimators import model
-from fastmlp._training import governor, learner
+from fastmlp._training import learner
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -36,6 +38,7 @@ def force_threads(monkeypatch):
     def force(count):
         for module in (kernels, learner, model):
             monkeypatch.setattr(module, "thread_limit", lambda *_: count)
-        monkeypatch.setattr(governor.Governor, "threads", count)
+        fixed = SimpleNamespace(threads=count, run_seconds=1e-4, report=lambda *_: None)
+        monkeypatch.setattr(learner, "Governor", lambda *_, **__: fixed)
 
     return force

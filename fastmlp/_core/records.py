@@ -100,6 +100,7 @@ class Encoding(NamedTuple):
         """Raises unless every index is in range: the kernels trust them."""
         columns = np.concatenate([self.number_columns, self.categorical_columns, self.flag_columns])
         starts = (self.ramp_starts, self.category_starts)
+        ramps = (self.ramp_slopes, self.ramp_offsets, self.ramp_floors)
         if not (
             columns.dtype == self.embedded.dtype == self.ramp_starts.dtype == self.category_starts.dtype == np.int64
             and len(self.number_columns) <= self.n_columns
@@ -109,6 +110,7 @@ class Encoding(NamedTuple):
             and all(part[0] == 0 and (part[1:] >= part[:-1]).all() and part[-1] <= n_inputs for part in starts)
             and len(self.input_columns) == n_inputs
             and self.limit > 0
+            and all(np.isfinite(part).all() for part in (self.centers, self.scales, *ramps))
         ):
             raise ValueError(f"The encoding does not fit a network of {n_inputs} inputs.")
 

@@ -33,19 +33,21 @@ cdef struct Rule:
     bint nesterov
     real l1, l2  # per row of the objective
     bint proximal
+    real effective_step  # over the step size: it undoes Adam's first bias correction, or adds SGD's built-up velocity
     real retained  # by decoupled decay
 
 
 cdef inline Rule unpenalised_rule(const Optimiser* optimiser, double rate, Py_ssize_t step) noexcept nogil:
     """`step` counts from 1."""
-    cdef double momentum = optimiser.momentum
+    cdef double momentum = optimiser.momentum, effective_step = 1 / (1 - optimiser.momentum)
     if optimiser.solver == ADAM:
         momentum = optimiser.beta_1
-        rate *= sqrt(1 - exp(step * log(optimiser.beta_2))) / (1 - exp(step * log(optimiser.beta_1)))
+        effective_step = 1 - exp(step * log(optimiser.beta_1))
+        rate *= sqrt(1 - exp(step * log(optimiser.beta_2))) / effective_step
     return Rule(
         solver=optimiser.solver, rate=rate, momentum=momentum, beta_2=optimiser.beta_2, gain_1=1 - momentum,
         gain_2=1 - optimiser.beta_2, epsilon=optimiser.epsilon, nesterov=optimiser.nesterov, l1=0, l2=0,
-        proximal=False, retained=1,
+        proximal=False, effective_step=effective_step, retained=1,
     )
 
 
@@ -76,7 +78,7 @@ cdef inline double update_weights(Rule rule, Py_ssize_t count, real* weights, co
     cdef Py_ssize_t i
     cdef vec weight, gradient, threshold
     cdef vec squares = splat(0), magnitudes = splat(0)
-    cdef vec step_size = splat(rule.rate / rule.gain_1)  # SGD's, once its velocity has built up
+    cdef vec step_size = splat(rule.rate)
     for i from 0 <= i < count by LANES:
         weight = load(weights + i)
         gradient = load(gradients + i) + rule.l2 * weight
@@ -90,7 +92,7 @@ cdef inline double update_weights(Rule rule, Py_ssize_t count, real* weights, co
         else:
             weight = rule.retained * weight - sgd_move(&rule, gradient, first + i)
         if rule.proximal:
-            threshold = rule.l1 * step_size
+            threshold = rule.l1 * rule.effective_step * step_size
             weight -= clamp(weight, -threshold, threshold)
         store(weights + i, weight)
     if rule.l1 == 0 and rule.l2 == 0:

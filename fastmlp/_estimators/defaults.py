@@ -26,6 +26,10 @@ class Problem(NamedTuple):
     is_calibrated: bool
 
 
+def holds_out(parameters: Parameters) -> bool:
+    return bool(parameters.early_stopping or getattr(parameters, "calibrate", False))
+
+
 def validation_fraction(parameters: Parameters, n_rows: int) -> float:
     if parameters.validation_fraction != "auto":
         return float(parameters.validation_fraction)

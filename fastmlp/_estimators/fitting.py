@@ -13,7 +13,7 @@ from sklearn.metrics import get_scorer
 
 from fastmlp._core.records import LOSSES, Examples, SparseRows
 from fastmlp._estimators import recipe
-from fastmlp._estimators.defaults import Problem
+from fastmlp._estimators.defaults import Problem, batch_size
 from fastmlp._estimators.model import NetworkModel
 from fastmlp._estimators.preparation import Prepared, examples_of
 from fastmlp._estimators.rows import pick
@@ -21,9 +21,10 @@ from fastmlp._table.arrays import stack
 from fastmlp._training.architecture import Architecture, Checkpoint, initial_weights
 from fastmlp._training.descent import descend
 from fastmlp._training.divergence import check_growth, diverged
+from fastmlp._training.evaluation import sample_of
 from fastmlp._training.lbfgs import minimise
 from fastmlp._training.learner import Learner, require_training_memory
-from fastmlp._training.monitor import EpochReport, History, Monitor, Scorer, StopRule
+from fastmlp._training.monitor import MOST_SAMPLED_ROWS, EpochReport, History, Monitor, Scorer, StopRule
 from fastmlp._training.progress import progress_bar
 
 OUT_ACTIVATIONS = {"softmax": "softmax", "binary": "logistic", "multilabel": "logistic", "poisson": "exp"}
@@ -97,17 +98,21 @@ class Fit:
         correct = self._record(monitor, reason)
 
         if will_refit:
-            epochs = max(draft.best_iteration_ + 1 - len(initial_history.loss), 1)
-            again = Monitor(
-                self._learner(self._all_rows()), None, StopRule(epochs, deadline=started + allowed), initial_history, []
-            )
-            if self._train(again) != "max_time":
-                draft._checkpoint = _checked(again.learner.checkpoint(rewind=False))
-                draft._publish(correct(draft._checkpoint.predicting))
+            self._refit(initial_history, started + allowed, correct)
         expects_to_converge = math.isfinite(rule.patience) and not isinstance(draft.max_iter, str)
         if reason in ("max_iter", "max_fun") and expects_to_converge and not self.is_partial:
             message = f"Training reached {reason}={getattr(settings, reason)} before it converged."
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+    def _refit(self, history: History, deadline: float, correct: Callable[[Any], Any]) -> None:
+        """If time runs out first, the early-stopped model stays."""
+        draft, examples = self.draft, self._all_rows()
+        self.settings.batch_size = batch_size(draft.batch_size, examples.n_rows)
+        rule = StopRule(max(draft.best_iteration_ + 1 - len(history.loss), 1), deadline=deadline)
+        monitor = Monitor(self._learner(examples), None, rule, history, [])
+        if self._train(monitor) != "max_time":
+            draft._checkpoint = _checked(monitor.learner.checkpoint(rewind=False))
+            draft._publish(correct(draft._checkpoint.predicting))
 
     def _learner(self, examples: Examples) -> Learner:
         smoothing = self.resolved.get("label_smoothing", 0.0)
@@ -173,6 +178,18 @@ class Fit:
         draft.precision_ = self.precision
         draft.resolved_params_ = self.resolved
 
+    def _chance_score(self) -> float | None:
+        """The accuracy or R2 of the best constant prediction, on a sample of the training rows."""
+        if self.data.validation is None:
+            return None
+        if not is_classifier(self.draft):
+            return 0.0
+        sample = sample_of(self.data.training, MOST_SAMPLED_ROWS, self.start.seed)
+        targets = sample.select(sample.targets)
+        kinds = np.unique(targets, return_inverse=True, axis=0 if targets.shape[1] > 1 else None)[1].ravel()
+        totals = np.bincount(kinds, pick(sample.relative_weights, sample.rows))
+        return float(totals.max() / totals.sum())
+
     def _record(self, monitor: Monitor, reason: str) -> Callable[[Any], Any]:
         """Fills the draft's attributes, and returns the correction that calibration made."""
         draft, history = self.draft, self.history
@@ -191,6 +208,7 @@ class Fit:
         draft.training_scores_ = list(history.training_scores) or None
         draft.best_iteration_ = history.best_epoch
         draft.best_validation_score_ = history.validation_scores[history.best_epoch or 0] if has_validation else None
+        draft.chance_score_ = None if callable(monitor.rule.watch) else self._chance_score()
         draft.loss_ = history.loss[-1]
         draft.best_loss_ = None if monitor.restores_best else min(history.loss)
         draft.n_iter_ = monitor.epochs

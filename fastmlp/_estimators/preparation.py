@@ -75,7 +75,7 @@ class Prepared(NamedTuple):
 def hold_out(model: NetworkModel, data: Labelled, groups: Any, seed: int) -> tuple[Array | None, Array | None]:
     """The training rows, and the validation rows if there are to be any."""
     splitter = model.validation_split
-    if splitter is None and not (model.early_stopping or getattr(model, "calibrate", False)):
+    if splitter is None and not defaults.holds_out(model):
         return data.kept, None
     numbers = pick(data.numbers, data.kept)
     fraction = defaults.validation_fraction(model, len(numbers))

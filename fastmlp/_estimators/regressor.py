@@ -5,14 +5,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from fastmlp._checks import FRACTION, POSITIVE, one_of, one_or_many
 from fastmlp._core.records import LOSSES, REGRESSION_LOSSES, Array, Head, Output
 from fastmlp._estimators.base import BaseMLP, takes_minibatches
 from fastmlp._estimators.parameters import RULES, Parameters
-from fastmlp._estimators.targets import as_array, checked_numbers, target_scaling
+from fastmlp._estimators.targets import as_array, checked_numbers, middle_r2, target_scaling
 from fastmlp._saving.saveable import public
 
 _PREDICTION = Output.PREDICTION
@@ -61,10 +60,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², of the middle quantile if there are several."""
-        predictions = self.predict(X)
-        if self._quantile_ranks is not None:
-            predictions = np.sort(predictions)[..., predictions.shape[-1] // 2]
-        return float(r2_score(y, predictions, sample_weight=sample_weight))
+        return middle_r2(y, self.predict(X), sample_weight, self)
 
     def _shaped(self, predictions: Array) -> Array:
         n_targets = self._architecture.head.n_targets

@@ -47,15 +47,18 @@ def rows_with_weight(name: str, weights: Array | None) -> Array | None:
     return np.flatnonzero(weights)
 
 
+def shuffled_by_stratum(n_rows: int, strata: Array | None, seed: int) -> Array:
+    """Evenly spaced picks from this order give each stratum its share."""
+    order = np.random.default_rng(seed).permutation(n_rows)
+    return order if strata is None else order[np.argsort(strata[order], kind="stable")]
+
+
 def random_split(n_rows: int, fraction: float, strata: Array | None, seed: int) -> tuple[Array, Array] | None:
     """Training and validation rows, or None if there are too few. Every stratum keeps a row for training."""
     n_validation = min(math.ceil(fraction * n_rows), n_rows - 1)
     if n_validation < FEWEST_VALIDATION_ROWS:
         return None
-    order = np.random.default_rng(seed).permutation(n_rows)
-    if strata is not None:
-        order = order[np.argsort(strata[order], kind="stable")]
-    # Evenly spaced picks from rows sorted by stratum give each its share.
+    order = shuffled_by_stratum(n_rows, strata, seed)
     chosen = order[((np.arange(n_validation) + 0.5) * (n_rows / n_validation)).astype(int)]
     if strata is not None:
         sizes = np.bincount(strata)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import r2_score
 
 from fastmlp._core.records import Array
 from fastmlp._table.cells import as_number, map_cells
@@ -48,3 +49,10 @@ def target_scaling(numbers: Array, weights: Array | None, loss: str) -> tuple[Ar
         lower, offsets, upper = quantiles(numbers, weights, np.array([0.25, 0.5, 0.75])).T
         scales = np.where(upper > lower, (upper - lower) / NORMAL_IQR, scales)
     return offsets, np.where(is_constant, 1, scales)
+
+
+def middle_r2(y: Any, predictions: Array, sample_weight: Any, model: Any) -> float:
+    """R², of the middle quantile where the model predicts a sequence of them."""
+    if model.loss == "quantile" and np.ndim(model.quantile):
+        predictions = np.sort(predictions)[..., predictions.shape[-1] // 2]
+    return float(r2_score(y, predictions, sample_weight=sample_weight))

@@ -24,6 +24,10 @@ def describe(names: Any, index: int) -> str:
     return f"column {index if names is None else names[index]!r}"
 
 
+def unreadable(where: str, error: TypeError) -> TypeError:
+    return TypeError(f"In {where}, each argument must be a string, a number or a date, as in training: {error}.")
+
+
 def chosen_categorical(table: Table, categorical_features: Any) -> list[bool]:
     """Reads ``categorical_features``: "from_dtype", None, names, positions or a mask."""
     n_columns = table.shape[1]
@@ -70,7 +74,7 @@ def _count_cells(values: Array, weights: Array | None, where: str) -> Any:
             totals[cell] += weight
         return totals
     except TypeError as error:
-        raise TypeError(f"In {where}, each argument must be a string, a number or a date: {error}.") from error
+        raise unreadable(where, error) from error
 
 
 def _kind_of(counts: dict[Any, float], values: Array, where: str) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from fastmlp._core.records import Array, Source, SparseRows
 from fastmlp._table.arrays import allocate_table, find_bad_value, readable, sparse_rows
 from fastmlp._table.cells import as_label, as_moment, as_number, calendar_features, map_cells, reads_as, seconds
-from fastmlp._table.columns import Column, chosen_categorical, describe, learn_columns
+from fastmlp._table.columns import Column, chosen_categorical, describe, learn_columns, unreadable
 from fastmlp._table.frames import Table
 
 DATE_FEATURES = 4
@@ -152,8 +152,8 @@ def _features(column: Column, values: Array, where: str) -> list[Array]:
 def _convert(convert: Callable[[Any], float], values: Array, where: str, expected: str) -> Array:
     try:
         return map_cells(convert, values)
-    except (ValueError, TypeError) as error:
-        for cell in values.tolist():
-            if not reads_as(convert, cell):
-                raise ValueError(f"In {where}, the cell {cell!r} is not a {expected}.") from error
-        raise TypeError(f"In {where}, each argument must be a string, a number or a date: {error}.") from error
+    except ValueError as error:
+        cell = next(cell for cell in values.tolist() if not reads_as(convert, cell))
+        raise ValueError(f"In {where}, the cell {cell!r} is not a {expected}.") from error
+    except TypeError as error:
+        raise unreadable(where, error) from error

@@ -12,7 +12,7 @@ from fastmlp._training.governor import Governor
 # Work is counted in weights times rows. Below these amounts, another thread cannot help.
 STEP_WORK_PER_THREAD = 100_000
 EPOCH_WORK_PER_THREAD = 2_000_000
-SURELY_PARALLEL_STEP_WORK = 10_000_000
+SURELY_PARALLEL_STEP_WORK = 200_000_000
 UPDATE_ROWS = 10  # updating a weight costs about as much as this many rows
 
 
@@ -61,10 +61,10 @@ class Learner:
         now = perf_counter()
         while True:
             raise_if_cancelled()
-            started, steps = now, trainer.steps
+            started = now
             taken = trainer.run(epoch, rate, governor.run_seconds, governor.threads)
             now = perf_counter()
-            governor.report(taken, now - started, trainer.steps - steps)
+            governor.report(taken, now - started)
             rows += taken
             if not trainer.in_epoch or now >= deadline:
                 return trainer.take_loss() / rows, rows

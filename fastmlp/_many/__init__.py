@@ -1,0 +1,1 @@
+"""Ensembles and search: many fits, on the estimators' public surface."""

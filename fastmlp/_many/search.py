@@ -1,0 +1,268 @@
+"""``MLPSearch``."""
+
+import math
+import time
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from fastmlp._checks import (
+    BOOLEAN,
+    COUNT,
+    JOBS,
+    NONE,
+    POSITIVE,
+    VERBOSITY,
+    Rule,
+    check_all,
+    is_integer,
+    one_of,
+    seed_from,
+)
+from fastmlp._core.records import Array
+from fastmlp._estimators.base import BaseMLP
+from fastmlp._many import resampling
+from fastmlp._many.ensemble import MLPEnsembleClassifier, MLPEnsembleRegressor
+from fastmlp._many.members import Data, Part, fit_on
+from fastmlp._many.selection import select
+from fastmlp._many.space import candidates
+from fastmlp._many.trials import Plan, Trial, bars_from, run_trial
+from fastmlp._many.workers import Workers
+from fastmlp._saving.saveable import public
+from fastmlp._training.divergence import DivergenceError
+
+VALIDATION_FRACTION = 0.2
+KEPT_TRIALS = 32  # whose models stay in memory, for the ensemble
+TRIALS_SHARE = 0.75  # of max_time; the rest is for the winners
+REFIT_COST = 2.5  # in trials
+
+RULES = {
+    "estimator": Rule("a fastmlp MLPClassifier or MLPRegressor", lambda x: isinstance(x, BaseMLP)),
+    "strategy": one_of("random", "grid"),
+    "n_trials": COUNT,
+    "max_time": NONE | POSITIVE,
+    "refit": BOOLEAN,
+    "n_jobs": JOBS,
+    "verbose": VERBOSITY,
+}
+
+
+@public
+@dataclass(eq=False, repr=False)
+class MLPSearch(MetaEstimatorMixin, BaseEstimator):
+    """Searches an estimator's hyperparameters, and builds an ensemble from the trials.
+
+    Parameters
+    ----------
+    estimator : MLPClassifier or MLPRegressor
+    param_distributions : dict, list of dicts, or None
+        As in scikit-learn's searches. None is a default space, whose first trial is the estimator as given.
+    strategy : {"random", "grid"}
+        A grid runs all its points, whatever ``n_trials``.
+    n_trials : int
+    max_time : float or None
+        Seconds for the whole search.
+    scoring : scikit-learn scorer or None
+        None is accuracy, or R².
+    cv : int, splitter, iterable of splits, or None
+        None holds out a fifth of the rows, or uses the estimator's ``validation_split``.
+    refit : bool
+        Train the winner and the ensemble's members again, on training and validation rows together.
+    n_jobs, random_state, verbose
+        As in the ensembles.
+    """
+
+    estimator: Any
+    param_distributions: Any = None
+    _: KW_ONLY
+    strategy: str = "random"
+    n_trials: int = 32
+    max_time: float | None = None
+    scoring: Any = None
+    cv: Any = None
+    refit: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool | None = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """After Ctrl-C, the attributes describe the trials that had finished."""
+        started, allowed = time.time(), self.max_time or math.inf
+        check_all(RULES, self)
+        seed = seed_from(self.estimator.random_state if self.random_state is None else self.random_state)
+        data = Data(self.estimator, X, y, sample_weight, groups)
+        points = candidates(self.estimator, self.param_distributions, self.strategy, self.n_trials, seed)
+        estimators = [self._estimator_at(point, index, seed) for index, point in enumerate(points)]
+        parts = self._parts(data, seed)
+        plan = Plan(None, parts, check_scoring(self.estimator, self.scoring), {}, started + TRIALS_SHARE * allowed)
+
+        trials: dict[int, Trial] = {}
+        try:
+            with Workers(data, self.n_jobs, self.verbose, self.estimator.verbose) as workers:
+                self._run_trials(workers, plan, estimators, trials)
+                if not _ranked(trials):
+                    raise _no_result(trials)
+                self._conclude(workers, data, parts[0], points, trials, seed, started + allowed)
+        except KeyboardInterrupt:
+            if _ranked(trials):
+                with Workers(data, 1, False, False) as workers:
+                    self._conclude(workers, data, parts[0], points, trials, seed, deadline=0)
+            raise
+        return self
+
+    def _estimator_at(self, point: dict[str, Any], index: int, seed: int) -> Any:
+        estimator = clone(self.estimator)
+        if index > 0 or estimator.random_state is None:  # different seeds make a better ensemble
+            estimator.set_params(random_state=(seed + index) % 2**32)
+        estimator.set_params(**point)
+        check_all(estimator._rules, estimator)
+        return estimator
+
+    def _parts(self, data: Data, seed: int) -> list[Part]:
+        if self.cv is not None:
+            is_count = is_integer(self.cv)
+            parts = (
+                resampling.folds(data, self.cv, seed) if is_count else resampling.from_splitter(data, check_cv(self.cv))
+            )
+            parts = [part._replace(validates=False) for part in parts]
+        elif self.estimator.validation_split is not None:
+            parts = resampling.from_splitter(data, self.estimator.validation_split)[-1:]
+        else:
+            parts = [resampling.hold_out(data, VALIDATION_FRACTION, seed)]
+        if not all(len(part.held_out) for part in parts):
+            raise ValueError(f"Too few rows to hold any out for comparing trials: n_samples={len(data.rows)}.")
+        return parts
+
+    def _run_trials(self, workers: Workers, plan: Plan, estimators: list[Any], trials: dict[int, Trial]) -> None:
+        """The first quarter run in full, and set the bar for the rest."""
+        n_first = max(len(estimators) // 4, 4)
+        for offset, wave in ((0, estimators[:n_first]), (n_first, estimators[n_first:])):
+            bars = bars_from([trials[index] for index in sorted(trials)])
+            plans = [plan._replace(estimator=estimator, bars=bars) for estimator in wave]
+            for index, trial in workers.as_completed(run_trial, plans):
+                if trial is not None:
+                    trials[offset + index] = trial
+                for dropped in _ranked(trials)[KEPT_TRIALS:]:
+                    trials[dropped] = trials[dropped]._replace(models=[], held_out=None)
+
+    def _conclude(
+        self,
+        workers: Workers,
+        data: Data,
+        part: Part,
+        points: list[dict[str, Any]],
+        trials: dict[int, Trial],
+        seed: int,
+        deadline: float,
+    ) -> None:
+        ranked = _ranked(trials)
+        best = ranked[0]
+        held_out: list[Any] = [trials[index].held_out for index in ranked]
+        rows, outputs = held_out[0][0], [values for _, values in held_out]
+        counts = select(data, rows, outputs, trials[best].models[0])
+        mixed = sum(count * values for count, values in zip(counts, outputs, strict=True)) / counts.sum()
+        chosen = {ranked[i]: counts[i] for i in np.argsort(-counts, kind="stable") if counts[i]}
+
+        models = {index: trials[index].models for index in (best, *chosen)}
+        if self.refit:
+            tasks = [(trials[index].models[0], part, REFIT_COST * trials[index].seconds, deadline) for index in models]
+            for index, model in zip(list(models), workers.map(_refit, tasks), strict=True):
+                models[index] = models[index] if model is None else [model]
+
+        members = [model for index in chosen for model in models[index]]
+        weights = np.array([count / len(models[index]) for index, count in chosen.items() for _ in models[index]])
+        ensemble = (MLPEnsembleClassifier if is_classifier(self.estimator) else MLPEnsembleRegressor)(self.estimator)
+        self.ensemble_ = ensemble._assemble(workers, data, members, weights, (rows, mixed), seed, deadline)
+        self.cv_results_ = _results(points, trials)
+        self.best_index_ = sorted(trials).index(best)
+        self.best_params_, self.best_score_, self.best_estimator_ = points[best], trials[best].score, models[best][0]
+
+    def predict(self, X: Any, **options: Any) -> Any:
+        return self._best.predict(X, **options)
+
+    @available_if(lambda self: is_classifier(self.estimator))
+    def predict_proba(self, X: Any) -> Array:
+        return self._best.predict_proba(X)
+
+    @available_if(lambda self: is_classifier(self.estimator))
+    def predict_log_proba(self, X: Any) -> Array:
+        return self._best.predict_log_proba(X)
+
+    @available_if(lambda self: is_classifier(self.estimator))
+    def decision_function(self, X: Any) -> Array:
+        return self._best.decision_function(X)
+
+    def score(self, X: Any, y: Any, **options: Any) -> float:
+        """The best estimator's score, by ``scoring``."""
+        return float(check_scoring(self._best, self.scoring)(self._best, X, y, **options))
+
+    @property
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    classes_ = property(lambda self: self._best.classes_)
+    n_features_in_ = property(lambda self: self._best.n_features_in_)
+    feature_names_in_ = property(lambda self: self._best.feature_names_in_)
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.estimator)
+
+
+def _ranked(trials: dict[int, Trial]) -> list[int]:
+    """The trials that have a model, the best first."""
+    usable = [index for index, trial in trials.items() if trial.models and not math.isnan(trial.score)]
+    return sorted(usable, key=lambda index: (-trials[index].score, index))
+
+
+def _no_result(trials: dict[int, Trial]) -> ValueError:
+    if not trials:
+        return ValueError("max_time ran out before any trial could start.")
+    if all(trial.status == "diverged" for trial in trials.values()):
+        return DivergenceError("Every trial diverged. Search lower values of learning_rate_init, or scale the data.")
+    return ValueError("scoring gave NaN for every trial. Use more rows, or another scoring.")
+
+
+def _refit(data: Data, task: tuple[Any, Part, float, float], n_threads: int) -> Any:
+    """The model trained on all rows, or None where the trial's own model must serve."""
+    model, part, seconds, deadline = task
+    if (left := deadline - time.time()) < seconds:
+        return None
+    limits: dict[str, Any] = {"max_time": left} if left < (model.max_time or math.inf) else {}
+    if not (part.validates and model.early_stopping):
+        part = Part(data.rows, resampling.NO_ROWS)
+        limits |= {} if model.early_stopping else {"validation_split": None}
+    try:
+        return fit_on(data, model, part, n_threads, refit=True, **limits)
+    except DivergenceError:
+        return None
+
+
+def _results(points: list[dict[str, Any]], trials: dict[int, Trial]) -> dict[str, Any]:
+    order = sorted(trials)
+    params, ordered = [points[index] for index in order], [trials[index] for index in order]
+    results: dict[str, Any] = {"params": params}
+    results["resolved_params"] = [
+        {name: trial.resolved.get(name, value) for name, value in point.items()}
+        for point, trial in zip(params, ordered, strict=True)
+    ]
+    for name in sorted({name for point in params for name in point}):
+        values = np.fromiter((point.get(name) for point in params), object, len(params))
+        results[f"param_{name}"] = np.ma.array(values, mask=[name not in point for point in params])
+    status, scores = np.array([trial.status for trial in ordered]), np.array([trial.score for trial in ordered])
+    comparable = np.where(np.isnan(scores) | (status == "pruned"), -np.inf, scores)
+    return results | {
+        "mean_test_score": scores,
+        "std_test_score": np.array([np.std(trial.scores or [math.nan]) for trial in ordered]),
+        "rank_test_score": rankdata(-comparable, "min").astype(int),
+        "mean_fit_time": np.array([trial.seconds / max(len(trial.scores), 1) for trial in ordered]),
+        "status": status,
+    }

@@ -1,0 +1,67 @@
+"""Runs many fits on threads over one copy of the data, or on joblib's active backend, such as Dask."""
+
+from collections.abc import Callable, Iterator, Sequence
+from threading import Event
+from typing import Any, Self
+
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+from tqdm import tqdm
+
+from fastmlp._cancel import cancel_flag
+from fastmlp._resources import allowed_cores
+
+# It takes the shared data, a task, and the threads that it may use.
+Job = Callable[[Any, Any, int], Any]
+
+
+class Workers:
+    def __init__(self, data: Any, n_jobs: int | None, verbose: bool | None, estimator_is_verbose: bool) -> None:
+        backend, configured_jobs = get_active_backend(prefer="threads")
+        self.is_local = bool(getattr(backend, "uses_threads", False))
+        n_jobs = n_jobs or configured_jobs or -1
+        self.n_jobs = n_jobs
+        if self.is_local:
+            self.n_jobs = min(n_jobs, allowed_cores()) if n_jobs > 0 else max(allowed_cores() + 1 + n_jobs, 1)
+        # Dask would otherwise send the data again with each batch of tasks.
+        client = getattr(backend, "client", None)
+        self.data = data if client is None else client.scatter([data], broadcast=True, hash=False)[0]
+        self.cancelled = Event() if self.is_local else None
+        verbose = True if verbose is None and estimator_is_verbose else verbose
+        self.bar = tqdm(total=0, unit="fit", disable=None if verbose is None else not verbose)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.cancelled is not None:
+            self.cancelled.set()
+        self.bar.close()
+
+    def as_completed(self, job: Job, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """Each task's position and result. Cores go to tasks first, and to a task's own threads second."""
+        if not tasks:
+            return
+        n_jobs = min(self.n_jobs, len(tasks)) if self.is_local else self.n_jobs
+        n_threads = max(allowed_cores() // n_jobs, 1) if self.is_local else 1
+        self.bar.total = (self.bar.total or 0) + len(tasks)
+        calls = (delayed(_call)(job, self.data, *numbered, n_threads, self.cancelled) for numbered in enumerate(tasks))
+        for result in Parallel(n_jobs, prefer="threads", return_as="generator_unordered", batch_size=1)(calls):
+            self.bar.update()
+            yield result
+
+    def map(self, job: Job, tasks: Sequence[Any]) -> list[Any]:
+        results = dict(self.as_completed(job, tasks))
+        return [results[index] for index in range(len(tasks))]
+
+
+def _call(job: Job, data: Any, index: int, task: Any, n_threads: int, cancelled: Event | None) -> tuple[int, Any]:
+    token = cancel_flag.set(cancelled)
+    try:
+        return index, job(data, task, n_threads)
+    except KeyboardInterrupt:
+        if cancelled is None or not cancelled.is_set():
+            raise
+        return index, None  # nobody is waiting for it any more
+    finally:
+        cancel_flag.reset(token)

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import ShuffleSplit
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fastmlp import MLPClassifier, MLPEnsembleClassifier, MLPEnsembleRegressor, MLPRegressor, MLPSearch
+from fastmlp._many import ensemble
+from tests.data import classification, mixed_frame, regression
+from tests.estimators.test_against_sklearn import expected_failures
+
+QUICK = {"hidden_layer_sizes": (16,), "max_iter": 30, "n_iter_no_change": None, "learning_rate_init": 0.03}
+
+
+@parametrize_with_checks(
+    [
+        MLPEnsembleClassifier(MLPClassifier(**QUICK), n_estimators=3, n_jobs=1),
+        MLPEnsembleRegressor(MLPRegressor(**QUICK), n_estimators=3, n_jobs=1),
+        MLPSearch(MLPClassifier(**QUICK), {"l2": [0.0, 0.1]}, n_jobs=1),
+    ],
+    expected_failed_checks=lambda model: expected_failures(model.estimator),
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "resample", ["folds", "bootstrap", None, ShuffleSplit(4, train_size=0.5, test_size=0.3, random_state=0)]
+)
+def test_the_out_of_bag_score_is_honest(resample):
+    X, y = regression(3000, 30)
+    model = MLPEnsembleRegressor(
+        MLPRegressor((64,), validation_fraction=0.3), n_estimators=4, resample=resample, random_state=0
+    )
+    model.fit(X[:600], y[:600])
+    predictions = np.array([member.predict(X) for member in model.estimators_])
+    assert_allclose(model.predict(X), predictions.mean(axis=0))
+    assert_allclose(model.predict_uncertainty(X), predictions.std(axis=0))
+    assert model.predict_uncertainty(X).min() > 0
+    assert model.oob_score_ == pytest.approx(model.score(X[600:], y[600:]), abs=0.08)
+
+
+@pytest.mark.parametrize("resample", ["folds", "bootstrap"])
+def test_groups_never_leak_into_the_out_of_bag_score(rng, resample):
+    groups = np.repeat(np.arange(60), 5)
+    X, y = rng.normal(size=(60, 10))[groups], rng.normal(size=60)[groups]
+    model = MLPEnsembleRegressor(MLPRegressor((64,)), resample=resample, random_state=0)
+    assert model.fit(X, y).oob_score_ > 0.7
+    assert model.fit(X, y, groups=groups).oob_score_ < 0.3
+
+
+def test_intervals_adapt_to_the_row(rng):
+    X = rng.uniform(0, 1, (12_000, 2))
+    deviation = 0.1 + X[:, 1]
+    y = 3 * X[:, 0] + deviation * rng.normal(size=len(X))
+    model = MLPEnsembleRegressor(MLPRegressor((32,)), random_state=0).fit(X[:4000], y[:4000])
+    X, y, deviation = X[4000:], y[4000:], deviation[4000:]
+    for coverage in (0.5, 0.9):
+        low, high = model.predict_interval(X, coverage).T
+        for rows in np.array_split(np.argsort(deviation), 4):
+            assert np.mean(((low <= y) & (y <= high))[rows]) == pytest.approx(coverage, abs=0.05)
+    assert np.median(np.abs(model.predict(X, return_std=True)[1] / deviation - 1)) < 0.1
+
+
+def test_several_outputs_and_chunks(monkeypatch):
+    frame, y = mixed_frame()
+    model = MLPEnsembleRegressor(MLPRegressor(**QUICK), random_state=0).fit(frame, np.c_[y, 100 * y])
+    bounds = model.predict_interval(frame)
+    assert bounds.shape == (300, 2, 2)
+    assert 50 < np.diff(bounds[:, 1]).mean() / np.diff(bounds[:, 0]).mean() < 200
+    monkeypatch.setattr(ensemble, "CHUNK_ROWS", 70)
+    assert_array_equal(model.predict_interval(frame), bounds)
+
+
+def test_what_cannot_be_calibrated_is_refused():
+    X, y = regression(30)
+    with pytest.raises(ValueError, match="at most 0.9677"):
+        MLPEnsembleRegressor(MLPRegressor(**QUICK)).fit(X, y).predict_interval(X, 0.99)
+    with pytest.raises(ValueError, match="need held-out rows"):
+        MLPEnsembleRegressor(MLPRegressor.plain(**QUICK), resample=None).fit(X, y).predict_interval(X)
+
+
+def test_classifiers_disagree_more_away_from_their_data():
+    X, y = classification()
+    y[0] = 3  # a class that some members never see
+    splitter = ShuffleSplit(5, train_size=0.5, test_size=0.1, random_state=0)
+    model = MLPEnsembleClassifier(MLPClassifier.plain(**QUICK), resample=splitter, random_state=0).fit(X, y)
+    assert {len(member.classes_) for member in model.estimators_} == {3, 4}
+    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    assert model.predict_uncertainty(X * [1, 1, 30, 30, 30, 30]).mean() > 2 * model.predict_uncertainty(X).mean()
+
+
+def test_progress_is_shown(capsys):
+    MLPEnsembleClassifier(MLPClassifier(verbose=True, **QUICK)).fit(*classification())
+    assert "5/5" in capsys.readouterr().err
