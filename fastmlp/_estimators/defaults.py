@@ -17,6 +17,7 @@ NEED_MINIBATCHES = (
     "target_noise",
     "average",
 )
+CONTINUED_SHARE = 0.25
 
 
 class Problem(NamedTuple):

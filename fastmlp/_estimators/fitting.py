@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import get_scorer
 
 from fastmlp._core.records import LOSSES, Examples, SparseRows
-from fastmlp._estimators import recipe
+from fastmlp._estimators import defaults, recipe
 from fastmlp._estimators.defaults import Problem, batch_size
 from fastmlp._estimators.model import NetworkModel
 from fastmlp._estimators.preparation import Prepared, examples_of
@@ -70,7 +70,7 @@ class Fit:
         self.settings.hidden_layer_sizes = self.resolved["hidden_layer_sizes"] = sizes[1:-1]
         batches = recipe.batches_of(self.settings, self.data.training)
         require_training_memory(self.architecture, batches.size, isinstance(self.data.training.X, SparseRows))
-        return start or Checkpoint(seed, initial_weights(self.architecture, draft.init, seed))
+        return start or Checkpoint(seed, initial_weights(self.architecture, draft.init, seed, bool(np.any(draft.l1))))
 
     def run(self, callback: Callable[[EpochReport], Any] | None, started: float) -> None:
         settings, draft = self.settings, self.draft
@@ -108,7 +108,11 @@ class Fit:
         """If time runs out first, the early-stopped model stays."""
         draft, examples = self.draft, self._all_rows()
         self.settings.batch_size = batch_size(draft.batch_size, examples.n_rows)
-        rule = StopRule(max(draft.best_iteration_ + 1 - len(history.loss), 1), deadline=deadline)
+        epochs = max(draft.best_iteration_ + 1 - len(history.loss), 1)
+        if self.settings.refit == "continue":
+            self.start, history = draft._checkpoint, deepcopy(self.history)
+            epochs = math.ceil(defaults.CONTINUED_SHARE * epochs)
+        rule = StopRule(epochs, deadline=deadline)
         monitor = Monitor(self._learner(examples), None, rule, history, [])
         if self._train(monitor) != "max_time":
             draft._checkpoint = _checked(monitor.learner.checkpoint(rewind=False))

@@ -195,7 +195,7 @@ RULES: dict[str, Rule] = {
     "n_iter_no_change": COUNT | one_of("auto", None, math.inf),
     "tol": NON_NEGATIVE,
     "scoring": Rule("'auto', 'loss', 'brier', a scorer's name", lambda x: isinstance(x, str)) | CALLABLE,
-    "refit": BOOLEAN,
+    "refit": BOOLEAN | one_of("auto", "continue"),
     "preprocess": one_of("auto", "scale", None),
     "categorical_features": one_of("from_dtype", None)
     | Rule("column names, positions or a mask", lambda x: is_sequence(x) or getattr(x, "ndim", 0) == 1),

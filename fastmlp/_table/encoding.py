@@ -4,7 +4,7 @@ import numpy as np
 
 from fastmlp._core.records import Array, Encoding, Source, SparseRows
 from fastmlp._table.arrays import as_csr
-from fastmlp._table.statistics import column_ranges, mean_of_present, quantiles
+from fastmlp._table.statistics import bin_edges, column_ranges, mean_of_present, quantiles
 
 SAMPLED_CELLS, FEWEST_SAMPLED_ROWS, MOST_SAMPLED_ROWS = 2_000_000, 500, 10_000
 LIMIT = 3.0  # of a scaled number
@@ -76,10 +76,10 @@ def _centers_and_spreads(sample: Array, weights: Array | None, low: Array, high:
 def _with_ramps(encoding: Encoding, z: Array, weights: Array | None, bins: int) -> Encoding:
     """Adds a piecewise-linear code over quantile bins for each number that has more than two values."""
     embedded, counts, slopes, offsets, floors = [], [], [], [], []
-    for index, edges in enumerate(quantiles(z, weights, np.linspace(0, 1, bins + 1))):
-        edges = np.clip(edges, -1e6, 1e6)
+    for index, column in enumerate(z.T):
+        edges = np.clip(bin_edges(column, weights, bins), -1e6, 1e6)
         # Edges that float32 could hardly tell apart count as one.
-        edges = edges[np.concatenate([[True], np.diff(edges) > 1e-4 * np.maximum(np.abs(edges[1:]), 1e-3)])]
+        edges = edges[np.diff(edges, prepend=-np.inf) > 1e-4 * np.maximum(np.abs(edges), 1e-3)]
         if len(edges) < 3:
             continue
         slope = RAMP_HEIGHT / np.diff(edges)

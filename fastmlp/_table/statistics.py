@@ -22,6 +22,19 @@ def quantiles(values: Array, weights: Array | None, levels: Array) -> Array:
     return np.take_along_axis(ordered, np.clip(ranks, 0, np.maximum(present - 1, 0)), axis=1).astype(float)
 
 
+def bin_edges(column: Array, weights: Array | None, bins: int) -> Array:
+    """Quantiles, but no value counts for more than one bin: a column of mostly zeros still gets its bins."""
+    is_present = ~np.isnan(column)
+    values, which = np.unique(column[is_present], return_inverse=True)
+    if len(values) <= bins + 1:
+        return values
+    masses = np.bincount(which, None if weights is None else weights[is_present]).astype(float)
+    descending = np.sort(masses)[::-1]
+    # The cap at which the capped masses make just `bins` full bins.
+    cap = ((masses.sum() - np.cumsum(descending[:bins]) + descending[:bins]) / np.arange(bins, 0, -1)).min()
+    return np.unique(quantiles(values[:, None], np.minimum(masses, cap), np.linspace(0, 1, bins + 1)))
+
+
 def mean_of_present(values: Array, weights: Array | None) -> Array:
     """Each column's mean without its NaNs; zero if it has nothing else."""
     is_present = ~np.isnan(values)

@@ -60,7 +60,7 @@ class Checkpoint(NamedTuple):
         return self.weights if self.average is None else self.average
 
 
-def initial_weights(architecture: Architecture, scheme: str, seed: int) -> LayerArrays:
+def initial_weights(architecture: Architecture, scheme: str, seed: int, has_l1: bool) -> LayerArrays:
     coefs, intercepts = [], []
     if scheme == "glorot":  # the very weights that scikit-learn draws from this seed
         legacy = np.random.RandomState(seed)
@@ -73,5 +73,6 @@ def initial_weights(architecture: Architecture, scheme: str, seed: int) -> Layer
         for fan_in, fan_out in pairwise(architecture.sizes):
             coefs.append(generator.standard_normal((fan_in, fan_out), np.float32) / fan_in**0.5)
             intercepts.append(np.zeros(fan_out))
-        coefs[-1][:] = 0
+        if not has_l1:  # a last layer of zeros passes no gradient down, and L1 would erase every other layer
+            coefs[-1][:] = 0
     return [array.astype(architecture.dtype, copy=False) for array in coefs + intercepts]
