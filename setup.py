@@ -19,7 +19,7 @@ FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-m
 FLAGS += ["-fno-wrapv", "-Wno-unused-function"]
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine() == "x86_64":
-    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma"]
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mprfchw"]
     # The compiler emits bfloat16 instructions only where csrc/bfloat16.h asks for them.
     INSTRUCTION_SETS["avx512"] = [
         *INSTRUCTION_SETS["avx2"],

@@ -1,10 +1,11 @@
-"""JAX at its best: a whole epoch, shuffle included, in one jitted ``lax.scan``."""
+"""JAX at its best: a whole epoch in one jitted ``lax.scan``."""
 
 from functools import partial
 from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from bench.networks import L2, LEARNING_RATE, QUANTILE
 
@@ -39,13 +40,13 @@ def forward(network, layers, x, key=None):
     return x @ layers[-1][0] + layers[-1][1]
 
 
-def step(network, X, y, state, rows):
-    layers, first, second, count, key = state
+def step(network, state, batch):
+    (layers, first, second, count, key), (X, y) = state, batch
     count += 1
 
     def loss(layers):
-        outputs = forward(network, layers, X[rows], jax.random.fold_in(key, count))
-        return LOSSES[network.loss](outputs, y[rows]).mean()
+        outputs = forward(network, layers, X, jax.random.fold_in(key, count))
+        return LOSSES[network.loss](outputs, y).mean()
 
     gradients = [(dW + L2 * W, db) for (dW, db), (W, _) in zip(jax.grad(loss)(layers), layers, strict=True)]
     first = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, first, gradients)
@@ -56,16 +57,18 @@ def step(network, X, y, state, rows):
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1)
-def epoch(network, state, X, y):
-    order = jax.random.permutation(jax.random.fold_in(state[4], state[3] + 2**30), len(X))
+def epoch(network, state, X, y, order):
+    """Gathering once is faster for small networks, and gathering each batch for the others."""
     batches = order[: len(X) // network.batch * network.batch].reshape(-1, network.batch)
-    return jax.lax.scan(partial(step, network, X, y), state, batches)[0]
+    if network.flops_per_row > 100_000:
+        return jax.lax.scan(lambda state, rows: step(network, state, (X[rows], y[rows])), state, batches)[0]
+    return jax.lax.scan(partial(step, network), state, (X[batches], y[batches]))[0]
 
 
 class Trainer:
     def __init__(self, network, X, y, seed=0):
         self.network, self.X, self.y = network, jnp.asarray(X), jnp.asarray(y)
-        key = jax.random.key(seed)
+        self.random, key = np.random.default_rng(seed), jax.random.key(seed)
         layers = [
             (jax.nn.initializers.glorot_uniform()(jax.random.fold_in(key, index), shape), jnp.zeros(shape[1]))
             for index, shape in enumerate(pairwise(network.sizes))
@@ -74,7 +77,8 @@ class Trainer:
         self._forward = jax.jit(partial(forward, network))
 
     def epoch(self):
-        self.state = jax.block_until_ready(epoch(self.network, self.state, self.X, self.y))
+        order = self.random.permutation(len(self.X))  # JAX's own permutation sorts, which is slow
+        self.state = jax.block_until_ready(epoch(self.network, self.state, self.X, self.y, order))
 
     def predict(self, X):
         return jax.device_get(self._forward(self.state[0], X)).argmax(axis=1)

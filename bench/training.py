@@ -21,7 +21,7 @@ def best_where(runs, condition):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=2.0, help="the length of each of our fits")
-    parser.add_argument("--far", type=float, default=100, help="the barrier, in ns, above which cores count as far")
+    parser.add_argument("--far", type=float, default=120, help="the barrier, in ns, above which cores count as far")
     parser.add_argument("--json", type=Path, help="where to write the speeds, for bench.chart")
     args = parser.parse_args()
     print_machine()

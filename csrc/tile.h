@@ -62,7 +62,7 @@ INLINE void tile(const int rows, const int vectors, const int paired, const Prod
         uintptr_t line;
         ptrdiff_t line_step, steps = take_lines(ahead, left, &line, &line_step);
         for (left -= steps; steps; steps--, a += a_step, b += b_step, line += line_step) {
-            __builtin_prefetch((const void *)line, 0, 2);
+            prefetch((const void *)line);
             accumulate(rows, vectors, paired, sums, a, a_row, b);
         }
     }
@@ -82,12 +82,15 @@ INLINE void tile(const int rows, const int vectors, const int paired, const Prod
 /* One function for each shape, so that each keeps its sums in registers. */
 typedef void Tile(const Product *, ptrdiff_t, Lookahead *);
 
-#define DEFINE_TILE(rows, vectors)                                                           \
-    static void tile_##rows##x##vectors(const Product *p, ptrdiff_t row, Lookahead *ahead) { \
-        if (HAS_PAIRS && p->paired) tile(rows, vectors, 1, p, row, ahead);                   \
-        else tile(rows, vectors, 0, p, row, ahead);                                          \
+#define DEFINE_TILE(rows, vectors)                                                             \
+    static void tile_##rows##x##vectors(const Product *p, ptrdiff_t row, Lookahead *ahead) {   \
+        tile(rows, vectors, 0, p, row, ahead);                                                 \
+    }                                                                                          \
+    static void paired_##rows##x##vectors(const Product *p, ptrdiff_t row, Lookahead *ahead) { \
+        tile(rows, vectors, HAS_PAIRS, p, row, ahead);                                         \
     }
-#define LIST_TILE(rows, vectors) [vectors - 1][rows - 1] = tile_##rows##x##vectors,
+#define LIST_TILE(rows, vectors) \
+    [vectors - 1][rows - 1] = {tile_##rows##x##vectors, HAS_PAIRS ? paired_##rows##x##vectors : NULL},
 #define SHAPES_OF_WIDTH(f, vectors) f(1, vectors) f(2, vectors) f(3, vectors) f(4, vectors) f(5, vectors) f(6, vectors)
 #define NARROW_SHAPES(f) SHAPES_OF_WIDTH(f, 1) f(7, 1) f(8, 1) SHAPES_OF_WIDTH(f, 2)
 #if TILE_VECTORS == 2
@@ -97,7 +100,7 @@ typedef void Tile(const Product *, ptrdiff_t, Lookahead *);
 #endif
 
 SHAPES(DEFINE_TILE)
-static Tile *const tiles[TILE_VECTORS][NARROW_TILE_ROWS] = {SHAPES(LIST_TILE)};
+static Tile *const tiles[TILE_VECTORS][NARROW_TILE_ROWS][2] = {SHAPES(LIST_TILE)};
 
 /* The product for any number of rows, and `columns` <= PANEL in whole vectors. */
 static inline void multiply(const Product *p, ptrdiff_t rows, ptrdiff_t columns, Lookahead *ahead) {
@@ -106,7 +109,7 @@ static inline void multiply(const Product *p, ptrdiff_t rows, ptrdiff_t columns,
         /* The last two tiles share their rows evenly: a very short one would wait on its own sums. */
         ptrdiff_t left = rows - row;
         height = left <= tallest ? left : left < 2 * tallest ? (left + 1) / 2 : tallest;
-        tiles[vectors - 1][height - 1](p, row, ahead);
+        tiles[vectors - 1][height - 1][p->paired](p, row, ahead);
     }
 }
 

@@ -9,7 +9,11 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 #define JOIN_(a, b, c) a##b##c
 #define JOIN(a, b, c) JOIN_(a, b, c)
 
@@ -137,5 +141,6 @@ INLINE void store_mask(uint8_t *to, vec gate) {
 }
 
 INLINE void prefetch(const void *address) { __builtin_prefetch(address); }
+INLINE void prefetch_to_write(const void *address) { __builtin_prefetch(address, 1); }
 
 #endif

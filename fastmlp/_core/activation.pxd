@@ -51,6 +51,9 @@ cdef inline void activate_block(Activation kind, Matrix values, Matrix slopes, P
     """Activates `values` in place. `slopes`, if present, receives the derivative."""
     cdef Py_ssize_t row, column
     cdef vec slope
+    if values.stride == columns:  # a narrow layer's rows make one run
+        columns *= rows
+        rows = 1
     for row in range(rows):
         for column from 0 <= column < columns by LANES:
             store(values.data + row * values.stride + column,

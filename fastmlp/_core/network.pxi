@@ -10,6 +10,7 @@ from .team cimport run_team
 cdef enum:
     # Rows times weights that one thread predicts in well under a millisecond.
     QUICK_WORK = 4_000_000
+    CACHED_BYTES = 128 << 10  # of weights that, with the optimiser's state, stay in any L2
 
 
 cdef class Network:
@@ -34,6 +35,7 @@ cdef class Network:
         self.model.layers = weights.layers
         self.model.n_layers = weights.n_layers
         self.model.weights = weights.data
+        self.model.prefetches = weights.size * sizeof(real) > CACHED_BYTES
         self.model.activation = activation
         self.model.loss.kind = head.loss
         self.model.loss.n_outputs = n_outputs

@@ -27,6 +27,8 @@ cdef struct Stage:
     Layer layer
     const real* weights  # of the whole network
     bint is_hidden
+    bint is_wide  # its weights outweigh a batch, so threads may share its columns instead of the rows
+    bint prefetches  # a small network stays in cache, and would only pay for it
     Activation activation
     Dropout dropout
     Matrix inputs, outputs
@@ -39,6 +41,11 @@ cdef struct Stage:
 # Rows first, first + 1, ... of the buffers. Their masks are those of rows first_masked, ...
 cdef struct Rows:
     Py_ssize_t first, count, first_masked
+
+
+# From the start of a panel.
+cdef struct Columns:
+    Py_ssize_t first, end
 
 
 cdef inline void finish_block(const Stage* stage, Rows rows, Py_ssize_t column, Py_ssize_t width,
@@ -57,21 +64,22 @@ cdef inline void finish_block(const Stage* stage, Rows rows, Py_ssize_t column, 
                         corner(slopes, row, 0).data, NULL)
 
 
-cdef inline Matrix left_operand(const Stage* stage, Matrix values, Py_ssize_t columns, Matrix across,
-                                Rows rows) noexcept nogil:
-    """The rows of `values` as the tile will read them. In bfloat16, it also fills `across` for the weight gradient."""
-    values = corner(values, rows.first, 0)
-    if stage.pairs.weights_across == NULL:
-        return values
-    cdef Matrix along = corner(stage.pairs.rows_along, rows.first, 0)
-    pair_rows(values, rows.count, columns, corner(across, rows.first // 2, 0))
-    pair_columns(values, rows.count, columns, along)
-    return along
+cdef inline void pair_up(const Stage* stage, Matrix values, Py_ssize_t columns, Matrix across,
+                         Rows rows) noexcept nogil:
+    """Makes the bfloat16 copies of some rows of a layer's inputs or delta."""
+    if stage.pairs.weights_across != NULL:
+        values = corner(values, rows.first, 0)
+        pair_rows(values, rows.count, columns, corner(across, rows.first // 2, 0))
+        pair_columns(values, rows.count, columns, corner(stage.pairs.rows_along, rows.first, 0))
 
 
-cdef inline void forward(const Stage* stage, Rows rows, uint64_t key) noexcept nogil:
+cdef inline Matrix left_operand(const Stage* stage, Matrix values, Rows rows) noexcept nogil:
+    return corner(values if stage.pairs.weights_across == NULL else stage.pairs.rows_along, rows.first, 0)
+
+
+cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_t key) noexcept nogil:
     cdef const Layer* layer = &stage.layer
-    cdef Matrix inputs = left_operand(stage, stage.inputs, layer.fan_in, stage.pairs.inputs_across, rows)
+    cdef Matrix inputs = left_operand(stage, stage.inputs, rows)
     cdef bint needs_finish = stage.is_hidden and (stage.activation != RELU or stage.dropout.rate != 0)
     cdef Py_ssize_t block_rows = BLOCK_ROWS if needs_finish else rows.count
     cdef Py_ssize_t column, row, width, count
@@ -89,14 +97,16 @@ cdef inline void forward(const Stage* stage, Rows rows, uint64_t key) noexcept n
     product.c_row = stage.outputs.stride
     product.finish = RECTIFY if stage.is_hidden and stage.activation == RELU else STORE
 
-    for column from 0 <= column < layer.fan_out by PANEL:
+    for column from columns.first <= column < columns.end by PANEL:
         width = panel_width(layer.fan_out, column)
         product.b = weights + weight_offset(layer, 0, column)
         product.b_step = width
         product.start = stage.weights + weight_offset(layer, layer.fan_in, column)
         ahead.count = 0
-        if rows.count >= BLOCK_ROWS and (stage.is_hidden or column + width < layer.fan_out):
+        if stage.prefetches and (column + width < columns.end or (stage.is_hidden and columns.first == 0)):
             expect(&ahead, product.b + (layer.fan_in + 1) * width, 1, product.depth * PANEL, 0)
+        if column == columns.first and columns.end - column < layer.fan_out:  # other threads wrote some rows
+            expect(&ahead, inputs.data, 1, rows.count * inputs.stride, 0)
         row = 0
         while row < rows.count:
             count = min(block_rows, rows.count - row)
@@ -173,20 +183,15 @@ cdef inline void expect_weights(const Stage* stage, Py_ssize_t unit, Lookahead* 
            (layer.fan_in + 1) * PANEL)
 
 
-cdef inline void backward(const Stage* stage, const Stage* below, Rows rows, real* scratch) noexcept nogil:
-    """Fills the delta of the layer below, if there is one. `scratch` holds fan_out rows of PANEL."""
+cdef inline void backward(const Stage* stage, const Stage* below, Rows rows, Columns units,
+                          real* scratch) noexcept nogil:
+    """Fills a part of the delta of the layer below. `scratch` holds fan_out rows of PANEL."""
     cdef const Layer* layer = &stage.layer
+    cdef Matrix delta = left_operand(stage, stage.delta, rows)
     cdef Py_ssize_t unit, width
     cdef Lookahead ahead
     cdef Product product
     product.paired = stage.pairs.weights_across != NULL
-    if below == NULL:
-        if product.paired:
-            pair_rows(corner(stage.delta, rows.first, 0), rows.count, layer.fan_out,
-                      corner(stage.pairs.delta_across, rows.first // 2, 0))
-        return
-
-    cdef Matrix delta = left_operand(stage, stage.delta, layer.fan_out, stage.pairs.delta_across, rows)
     product.depth = ceil_div(layer.fan_out, 2) if product.paired else layer.fan_out
     product.a = delta.data
     product.a_row = delta.stride
@@ -196,14 +201,14 @@ cdef inline void backward(const Stage* stage, const Stage* below, Rows rows, rea
     product.c_row = below.delta.stride
     product.finish = GATE if below.activation == RELU else SCALE
     product.gate_scale = below.dropout.scale
-    for unit from 0 <= unit < layer.fan_in by PANEL:
+    for unit from units.first <= unit < units.end by PANEL:
         width = panel_width(layer.fan_in, unit)
         transpose_weights(stage, unit, Matrix(scratch, width))
         ahead.count = 0
-        if unit + PANEL < layer.fan_in:
+        if stage.prefetches and unit + PANEL < units.end:
             expect_weights(stage, unit + PANEL, &ahead)
-        elif below.layer.offset != 0:
-            expect_weights(below, 0, &ahead)
+        if unit == units.first and units.end - unit < layer.fan_in:
+            expect(&ahead, delta.data, 1, rows.count * delta.stride, 0)
         product.b_step = width
         product.c = corner(below.delta, rows.first, unit).data
         product.gate = corner(below.outputs, rows.first, unit).data

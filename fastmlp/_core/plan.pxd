@@ -18,6 +18,11 @@ cdef struct Task:
     double penalty  # summed over this epoch's rows
 
 
+cdef struct Tasks:
+    Task* first
+    Task* end
+
+
 # A place in the batch. Threads take places in twos, and two fill a cache line.
 cdef struct Slot:
     Py_ssize_t source_row
@@ -54,9 +59,10 @@ cdef struct Plan:
     Penalties penalties
     Noise noise
 
-    Py_ssize_t n_layers, n_tasks
+    Py_ssize_t n_layers, n_tasks, n_pools
     Stage* stages
     Task* tasks  # and one more, which holds the total work
+    Tasks* pools  # each is shared evenly: one for each wide layer, and one for all the others
     Slot* slots
     real* scratch
     Py_ssize_t scratch_size  # for each thread

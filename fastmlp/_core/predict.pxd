@@ -4,11 +4,11 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from .activation cimport Activation
-from .layout cimport Layer, Matrix, corner, row_stride
+from .layout cimport BLOCK_ROWS, Layer, Matrix, corner, row_stride
 from .loss cimport MULTILABEL, Loss, apply_link, likeliest_class, loss_and_gradient, prediction_errors
 from .noise cimport FOR_DROPOUT, FOR_INPUT_DROPOUT, Dropout, dropout_at, dropout_row, noise_key
 from .pack cimport transpose
-from .passes cimport Rows, Stage, forward, forward_sparse
+from .passes cimport Columns, Rows, Stage, forward, forward_sparse
 from .simd cimport LANES, real, splat, subkey, vec
 from .source cimport Encoding, Source, gather_row, gathered_bad_value, prefetch_row
 from .team cimport Team, take_number
@@ -30,6 +30,7 @@ cdef struct Model:
     const Layer* layers
     Py_ssize_t n_layers
     const real* weights
+    bint prefetches
     Activation activation
     Loss loss
     const Encoding* encoding
@@ -91,6 +92,7 @@ cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t 
     cdef Stage stage
     stage.weights = model.weights
     stage.activation = model.activation
+    stage.prefetches = model.prefetches and count >= BLOCK_ROWS
     stage.delta = Matrix(NULL, 0)
     stage.pairs.weights_across = NULL
     stage.outputs = Matrix(scratch, row_stride(model.layers[0].fan_in + LANES))
@@ -110,7 +112,7 @@ cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t 
                                source_row(request, first + row), dropout_before(request, 0),
                                noise_key(request.seed, 0, FOR_INPUT_DROPOUT, 0))
         else:
-            forward(&stage, rows, key)
+            forward(&stage, rows, Columns(0, stage.layer.fan_out), key)
     return stage.outputs
 
 

@@ -1,18 +1,22 @@
 # Phase one of a step: a thread takes its rows of the batch forward, through the loss and back.
+#
+# Rows are independent, so most layers need no barrier. At a wide layer the threads meet, and each takes
+# some columns of every row instead: activations then cross between cores in place of the larger weights.
 
 from libc.stdint cimport uint64_t
 
-from .layout cimport Matrix, corner
+from .layout cimport Matrix, ceil_div, corner, padded
 from .loss cimport loss_and_gradient, perturb_targets
 from .noise cimport (
     FOR_DROPOUT, FOR_INPUT_DROPOUT, FOR_INPUT_NOISE, FOR_TARGET_NOISE, add_gaussian_row, dropout_row, noise_key,
 )
 from .pack cimport transpose
-from .passes cimport Rows, Stage, backward, forward, forward_sparse
+from .passes cimport Columns, Rows, Stage, backward, forward, forward_sparse, pair_up
 from .plan cimport Plan, Slot, Step
-from .shuffle cimport shuffled_row
-from .simd cimport LANES, load, prefetch, real, splat, store, subkey, vec
+from .shuffle cimport SHUFFLED_AT_ONCE, shuffled_rows
+from .simd cimport LANES, PANEL, load, prefetch, real, splat, store, subkey, vec
 from .source cimport gather_row, prefetch_row
+from .team cimport Team, share_start, wait_for_team
 from .update cimport LBFGS
 
 
@@ -27,15 +31,18 @@ cdef inline uint64_t dropout_key(const Plan* plan, Step step, Py_ssize_t layer) 
 
 
 cdef inline void choose_rows(const Plan* plan, Step step, Rows rows) noexcept nogil:
-    cdef Py_ssize_t slot, row
-    for slot in range(rows.first, rows.first + rows.count):
-        row = step.position + slot
+    cdef Py_ssize_t[SHUFFLED_AT_ONCE] shuffled
+    cdef Py_ssize_t first, count, i, row, end = rows.first + rows.count
+    for first from rows.first <= first < end by SHUFFLED_AT_ONCE:
+        count = min(<Py_ssize_t>SHUFFLED_AT_ONCE, end - first)
         if plan.shuffled:
-            row = shuffled_row(&plan.order, row)
-        if plan.rows != NULL:
-            row = plan.rows[row]
-        plan.slots[slot].source_row = row
-        prefetch(plan.targets + row * plan.loss.n_targets)
+            shuffled_rows(&plan.order, step.position + first, count, shuffled)
+        for i in range(count):
+            row = shuffled[i] if plan.shuffled else step.position + first + i
+            if plan.rows != NULL:
+                row = plan.rows[row]
+            plan.slots[first + i].source_row = row
+            prefetch(plan.targets + row * plan.loss.n_targets)
 
 
 cdef inline void gather(const Plan* plan, Rows rows, real* scratch) noexcept nogil:
@@ -64,16 +71,51 @@ cdef inline void perturb_inputs(const Plan* plan, Step step, Rows rows) noexcept
             dropout_row(plan.noise.input_dropout, subkey(for_dropout, row), 0, width, values, values, NULL, NULL)
 
 
-cdef inline void first_layer(const Plan* plan, Step step, Rows rows, real* scratch) noexcept nogil:
-    cdef uint64_t key = dropout_key(plan, step, 0), input_key
-    cdef Py_ssize_t row
-    if plan.source.row_starts == NULL:
-        gather(plan, rows, scratch)
-        if plan.noise.inputs != 0 or plan.noise.input_dropout.rate != 0:
-            perturb_inputs(plan, step, rows)
-        forward(plan.stages, rows, key)
+cdef inline bint shares_columns(const Stage* stage, Py_ssize_t columns, const Team* team) noexcept nogil:
+    """Only where whole panels divide evenly enough."""
+    if team.size == 1 or not stage.is_wide:
+        return False
+    return 8 * padded(columns) >= 7 * team.size * ceil_div(columns // PANEL, team.size) * PANEL > 0
+
+
+cdef inline Columns own_columns(Py_ssize_t columns, const Team* team) noexcept nogil:
+    """An even share of the whole panels. The last thread also takes the narrow one."""
+    cdef Py_ssize_t whole = columns // PANEL * PANEL
+    return Columns(share_start(whole, PANEL, team.rank, team.size),
+                   share_start(whole, PANEL, team.rank + 1, team.size) if team.rank + 1 < team.size else columns)
+
+
+cdef inline void forward_layer(const Plan* plan, Step step, Py_ssize_t layer, Rows rows, Team* team) noexcept nogil:
+    cdef const Stage* stage = plan.stages + layer
+    cdef Py_ssize_t columns = stage.layer.fan_out
+    pair_up(stage, stage.inputs, stage.layer.fan_in, stage.pairs.inputs_across, rows)
+    if shares_columns(stage, columns, team):
+        wait_for_team(team)
+        forward(stage, Rows(0, step.batch_rows, 0), own_columns(columns, team), dropout_key(plan, step, layer))
+        wait_for_team(team)
+    else:
+        forward(stage, rows, Columns(0, columns), dropout_key(plan, step, layer))
+
+
+cdef inline void backward_layer(const Plan* plan, Step step, Py_ssize_t layer, Rows rows, Team* team,
+                                real* scratch) noexcept nogil:
+    cdef const Stage* stage = plan.stages + layer
+    cdef Py_ssize_t units = stage.layer.fan_in
+    pair_up(stage, stage.delta, stage.layer.fan_out, stage.pairs.delta_across, rows)
+    if layer == 0:
         return
-    input_key = noise_key(plan.noise.seed, step.index, FOR_INPUT_DROPOUT, 0)
+    if shares_columns(stage, units, team):
+        wait_for_team(team)
+        backward(stage, stage - 1, Rows(0, step.batch_rows, 0), own_columns(units, team), scratch)
+        wait_for_team(team)
+    elif rows.count > 0:
+        backward(stage, stage - 1, rows, Columns(0, units), scratch)
+
+
+cdef inline void forward_sparse_rows(const Plan* plan, Step step, Rows rows) noexcept nogil:
+    cdef uint64_t key = dropout_key(plan, step, 0)
+    cdef uint64_t input_key = noise_key(plan.noise.seed, step.index, FOR_INPUT_DROPOUT, 0)
+    cdef Py_ssize_t row
     for row in range(rows.first, rows.first + rows.count):
         forward_sparse(plan.stages, Rows(row, 1, row), key, &plan.source, plan.encoding, plan.slots[row].source_row,
                        plan.noise.input_dropout, input_key)
@@ -112,14 +154,20 @@ cdef inline void take_loss(const Plan* plan, Step step, Py_ssize_t first, Py_ssi
     transpose(Matrix(scratch, LANES), n_outputs, count, corner(last.delta, first, 0))
 
 
-cdef inline void row_phase(const Plan* plan, Step step, Rows rows, real* scratch) noexcept nogil:
-    cdef Py_ssize_t layer, row
+cdef inline void row_phase(const Plan* plan, Step step, Team* team, real* scratch) noexcept nogil:
+    cdef Py_ssize_t first = share_start(step.batch_rows, 2, team.rank, team.size), layer, row
+    cdef Rows rows = Rows(first, share_start(step.batch_rows, 2, team.rank + 1, team.size) - first, first)
     choose_rows(plan, step, rows)
-    first_layer(plan, step, rows, scratch)
+    if plan.source.row_starts != NULL:
+        forward_sparse_rows(plan, step, rows)
+    else:
+        gather(plan, rows, scratch)
+        if plan.noise.inputs != 0 or plan.noise.input_dropout.rate != 0:
+            perturb_inputs(plan, step, rows)
+        forward_layer(plan, step, 0, rows, team)
     for layer in range(1, plan.n_layers):
-        forward(plan.stages + layer, rows, dropout_key(plan, step, layer))
+        forward_layer(plan, step, layer, rows, team)
     for row from 0 <= row < rows.count by LANES:
-        take_loss(plan, step, rows.first + row, min(<Py_ssize_t>LANES, rows.count - row), scratch)
-    for layer in range(plan.n_layers - 1, 0, -1):
-        backward(plan.stages + layer, plan.stages + layer - 1, rows, scratch)
-    backward(plan.stages, NULL, rows, scratch)
+        take_loss(plan, step, first + row, min(<Py_ssize_t>LANES, rows.count - row), scratch)
+    for layer in range(plan.n_layers - 1, -1, -1):
+        backward_layer(plan, step, layer, rows, team, scratch)

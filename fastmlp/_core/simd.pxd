@@ -31,6 +31,7 @@ cdef extern from "vector.h" nogil:
     vec load_mask(const uint8_t* source)
     void store_mask(uint8_t* target, vec gate)
     void prefetch(const void* address)
+    void prefetch_to_write(const void* address)
 
 cdef extern from "vector_math.h" nogil:
     vec vec_exp(vec x)

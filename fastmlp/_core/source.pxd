@@ -62,7 +62,12 @@ cdef inline void read_row(const Source* source, Py_ssize_t row, void* out, size_
     """Copies a dense row as float32 or float64."""
     cdef const char* start = source.data + row * source.row_bytes
     cdef Py_ssize_t step = source.column_step, count = source.n_columns
-    if source.item_bytes == 4 and out_bytes == 4:
+    cdef Py_ssize_t i
+    if source.item_bytes == out_bytes == sizeof(real) and step == 1 and count >= LANES:
+        for i from 0 <= i < count - LANES by LANES:
+            store(<real*>out + i, load(<const real*>start + i))
+        store(<real*>out + count - LANES, load(<const real*>start + count - LANES))
+    elif source.item_bytes == 4 and out_bytes == 4:
         convert(<const float*>start, step, count, <float*>out)
     elif source.item_bytes == 4:
         convert(<const float*>start, step, count, <double*>out)

@@ -1,7 +1,7 @@
 from .layout cimport BLOCK_ROWS, Matrix, ceil_div, panel_width, round_up
 from .noise cimport FOR_SHUFFLE, dropout_at, noise_key
 from .passes cimport Stage
-from .plan cimport Noise, Penalties, Plan, Slot, Task
+from .plan cimport Noise, Penalties, Plan, Slot, Task, Tasks
 from .shuffle cimport shuffle_of
 from .simd cimport HAS_PAIRS
 from .step cimport take_steps
@@ -10,8 +10,43 @@ from .update cimport ADAM, LBFGS
 
 cdef enum:
     GROUP_BYTES = 256 << 10  # of a layer's inputs, which stay in L2 while every panel of the delta passes by
-    UPDATE_COST = 24  # of one weight, in rows of the batch
+    UPDATE_COST = 16  # of one weight, in rows of the batch
     NARROWEST_PAIRED = 32  # a narrower layer loses more in conversion than bfloat16 gains
+
+
+cdef bint is_wide(const Layer* layer, Py_ssize_t batch_size) noexcept:
+    """Whether its weights outweigh a batch's activations, while those fit in L2."""
+    return (min(layer.fan_in, layer.fan_out) >= 2 * max(batch_size, <Py_ssize_t>PANEL)
+            and batch_size * layer.fan_in * sizeof(real) <= 2 * GROUP_BYTES)
+
+
+cdef Py_ssize_t rows_of_block(const Layer* layer) noexcept:
+    """A layer narrower than a vector takes its gradient transposed, a panel of inputs at a time."""
+    return <Py_ssize_t>PANEL if layer.fan_out < LANES else <Py_ssize_t>BLOCK_ROWS
+
+
+cdef Task* add_tasks(const Plan* plan, Py_ssize_t index, Task* task) noexcept:
+    """Lists a layer's blocks by group of inputs, panel and row. Returns the next free task."""
+    cdef const Stage* stage = plan.stages + index
+    cdef const Layer* layer = &stage.layer
+    cdef Py_ssize_t depth = plan.batch_size if stage.pairs.weights_across == NULL else ceil_div(plan.batch_size, 2)
+    cdef Py_ssize_t block_rows = rows_of_block(layer)
+    cdef Py_ssize_t group_rows = round_up(ceil_div(GROUP_BYTES, depth * sizeof(real)), block_rows)
+    cdef Py_ssize_t group, column, width, row, rows
+    if stage.is_wide:  # one group, so that consecutive tasks are the columns that a thread took forward
+        group_rows = layer.fan_in
+    if index == 0 and plan.source.row_starts != NULL:
+        depth = 0
+    for group from 0 <= group < layer.fan_in by group_rows:
+        for column from 0 <= column < layer.fan_out by PANEL:
+            width = panel_width(layer.fan_out, column)
+            for row from group <= row < min(group + group_rows, layer.fan_in) by block_rows:
+                rows = min(block_rows, layer.fan_in - row)
+                task[0] = Task(index, row, rows, column, width, weight_offset(layer, row, column), task.work_before, 0)
+                task[1].work_before = task.work_before + <double>(rows + 2 * (row + rows == layer.fan_in)) * (
+                    (max(layer.fan_out, 2) if layer.fan_out < LANES else width) * depth + width * UPDATE_COST)
+                task += 1
+    return task
 
 
 cdef class Trainer:
@@ -53,7 +88,7 @@ cdef class Trainer:
         self.lay_out_tasks()
         plan.slots = <Slot*>allocate(self.memory, plan.batch_size * sizeof(Slot))
         plan.scratch_size = row_stride(max(
-            (max(network.widest_layer, <Py_ssize_t>BLOCK_ROWS) + 1) * PANEL, reading_scratch(plan.encoding),
+            max(network.widest_layer, <Py_ssize_t>(BLOCK_ROWS + 2 * LANES)) * PANEL, reading_scratch(plan.encoding),
             loss_scratch(&plan.loss)))
         plan.scratch = self.reals(max_threads * plan.scratch_size)
 
@@ -74,6 +109,8 @@ cdef class Trainer:
         plan.shuffled = batches.shuffle
         plan.order.block_rows = min(batches.block_rows or plan.n_rows, plan.n_rows)
         plan.order.window_rows = min(batches.window_rows or plan.n_rows, plan.n_rows)
+        if plan.shuffled and plan.order.window_rows > 2_000_000_000:
+            raise ValueError(f"Cannot shuffle {plan.n_rows:,} sparse rows: the limit is two billion.")
 
     cdef void set_recipe(self, object recipe) except *:
         cdef Plan* plan = &self.plan
@@ -107,6 +144,8 @@ cdef class Trainer:
             stage.layer = model.layers[i]
             stage.weights = plan.weights if plan.noisy_weights == NULL else plan.noisy_weights
             stage.is_hidden = i < plan.n_layers - 1
+            stage.prefetches = model.prefetches
+            stage.is_wide = model.prefetches and inputs.stride != 0 and is_wide(&stage.layer, plan.batch_size)
             stage.activation = model.activation
             stage.dropout = dropout_at(dropout[i] if stage.is_hidden else 0)
             stride = row_stride(stage.layer.fan_out)
@@ -137,32 +176,24 @@ cdef class Trainer:
                 stage.pairs.delta_across = self.matrix(ceil_div(plan.batch_size, 2), stage.layer.fan_out)
 
     cdef void lay_out_tasks(self) except *:
-        """Orders the blocks by layer, group of inputs, panel and row."""
         cdef Plan* plan = &self.plan
-        cdef const Layer* layer
-        cdef Py_ssize_t i, group, group_rows, column, width, row, rows, depth
-        cdef double work = 0
+        cdef Py_ssize_t i
         for i in range(plan.n_layers):
-            layer = &plan.stages[i].layer
-            plan.n_tasks += ceil_div(layer.fan_in, BLOCK_ROWS) * ceil_div(layer.fan_out, PANEL)
+            plan.n_tasks += (ceil_div(plan.stages[i].layer.fan_in, rows_of_block(&plan.stages[i].layer))
+                             * ceil_div(plan.stages[i].layer.fan_out, PANEL))
         plan.tasks = <Task*>allocate(self.memory, (plan.n_tasks + 1) * sizeof(Task))
+        plan.pools = <Tasks*>allocate(self.memory, (plan.n_layers + 1) * sizeof(Tasks))
         cdef Task* task = plan.tasks
         for i in range(plan.n_layers):
-            layer = &plan.stages[i].layer
-            depth = plan.batch_size if plan.stages[i].pairs.weights_across == NULL else ceil_div(plan.batch_size, 2)
-            group_rows = round_up(ceil_div(GROUP_BYTES, depth * sizeof(real)), BLOCK_ROWS)
-            if i == 0 and plan.source.row_starts != NULL:
-                depth = 0
-            for group in range(ceil_div(layer.fan_in, group_rows)):
-                for column from 0 <= column < layer.fan_out by PANEL:
-                    width = panel_width(layer.fan_out, column)
-                    for row from group * group_rows <= row < min((group + 1) * group_rows, layer.fan_in) by BLOCK_ROWS:
-                        rows = min(<Py_ssize_t>BLOCK_ROWS, layer.fan_in - row)
-                        task[0] = Task(i, row, rows, column, width, weight_offset(layer, row, column), work, 0)
-                        work += <double>(rows + 2 * (row + rows == layer.fan_in)) * (
-                            max(width, 3 * LANES // 2) * depth + width * UPDATE_COST)
-                        task += 1
-        task.work_before = work
+            if not plan.stages[i].is_wide:
+                task = add_tasks(plan, i, task)
+        plan.pools[0] = Tasks(plan.tasks, task)
+        plan.n_pools = 1
+        for i in range(plan.n_layers):
+            if plan.stages[i].is_wide:
+                plan.pools[plan.n_pools] = Tasks(task, add_tasks(plan, i, task))
+                task = plan.pools[plan.n_pools].end
+                plan.n_pools += 1
 
     @property
     def steps(self):

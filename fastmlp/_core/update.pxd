@@ -1,6 +1,6 @@
 # Penalties, optimisers and constraints, on a contiguous run of weights.
 
-from libc.math cimport exp, log, sqrt
+from libc.math cimport pow, sqrt
 
 from .simd cimport (
     LANES, at_most, clamp, lane_sum, load, masked, real, splat, store, vec, vec_abs, vec_sign, vec_sqrt,
@@ -28,8 +28,8 @@ cdef struct Optimiser:
 cdef struct Rule:
     Solver solver
     real rate  # with Adam's bias correction
-    real momentum  # Adam's beta_1
-    real beta_2, gain_1, gain_2, epsilon
+    real gain_1, gain_2, epsilon  # Adam's: one minus each beta
+    real momentum
     bint nesterov
     real l1, l2  # per row of the objective
     bint proximal
@@ -39,21 +39,21 @@ cdef struct Rule:
 
 cdef inline Rule unpenalised_rule(const Optimiser* optimiser, double rate, Py_ssize_t step) noexcept nogil:
     """`step` counts from 1."""
-    cdef double momentum = optimiser.momentum, effective_step = 1 / (1 - optimiser.momentum)
+    cdef double effective_step = 1 / (1 - optimiser.momentum)
     if optimiser.solver == ADAM:
-        momentum = optimiser.beta_1
-        effective_step = 1 - exp(step * log(optimiser.beta_1))
-        rate *= sqrt(1 - exp(step * log(optimiser.beta_2))) / effective_step
+        effective_step = 1 - pow(optimiser.beta_1, step)
+        rate *= sqrt(1 - pow(optimiser.beta_2, step)) / effective_step
     return Rule(
-        solver=optimiser.solver, rate=rate, momentum=momentum, beta_2=optimiser.beta_2, gain_1=1 - momentum,
-        gain_2=1 - optimiser.beta_2, epsilon=optimiser.epsilon, nesterov=optimiser.nesterov, l1=0, l2=0,
+        solver=optimiser.solver, rate=rate, gain_1=1 - optimiser.beta_1, gain_2=1 - optimiser.beta_2,
+        epsilon=optimiser.epsilon, momentum=optimiser.momentum, nesterov=optimiser.nesterov, l1=0, l2=0,
         proximal=False, effective_step=effective_step, retained=1,
     )
 
 
 cdef inline vec adam_move(const Rule* rule, vec gradient, real* first, real* second, vec* step_size) noexcept nogil:
-    cdef vec mean = rule.momentum * load(first) + rule.gain_1 * gradient
-    cdef vec square = rule.beta_2 * load(second) + rule.gain_2 * (gradient * gradient)
+    cdef vec mean = load(first), square = load(second)
+    mean += rule.gain_1 * (gradient - mean)
+    square += rule.gain_2 * (gradient * gradient - square)
     store(first, mean)
     store(second, square)
     step_size[0] = splat(rule.rate) / (vec_sqrt(square) + rule.epsilon)

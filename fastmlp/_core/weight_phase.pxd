@@ -4,12 +4,15 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from .layout cimport Layer, Matrix, ceil_div, corner, padded, panel_width, weight_offset
+from .layout cimport Matrix, ceil_div, corner, padded, panel_width, weight_offset
 from .noise cimport FOR_INPUT_DROPOUT, FOR_WEIGHT_NOISE, add_gaussian_row, noise_key
-from .pack cimport pair_columns, pair_rows
+from .pack cimport pair_columns, pair_rows, transpose
 from .passes cimport Stage, add_scaled, sparse_input
-from .plan cimport Plan, Step, Task
-from .simd cimport PANEL, STORE, Lookahead, Product, expect, first_lane, multiply, pair_across, real, splat, subkey
+from .plan cimport Plan, Step, Task, Tasks
+from .simd cimport (
+    CACHE_LINE, LANES, PANEL, STORE, Lookahead, Product, expect, first_lane, multiply, pair_across, prefetch_to_write,
+    real, splat, subkey,
+)
 from .update cimport LBFGS, Rule, cap_norms, follow_average, unpenalised_rule, update_weights
 
 
@@ -58,16 +61,31 @@ cdef inline void block_gradient(const Plan* plan, const Task* task, Step step, r
                                 Lookahead* ahead) noexcept nogil:
     cdef Factors factors = factors_of(plan.stages + task.layer, step)
     cdef real one = first_lane(pair_across(splat(1), splat(1))) if factors.paired else <real>1
+    cdef Py_ssize_t fan_out = plan.stages[task.layer].layer.fan_out
+    cdef bint is_done = is_sparse(plan, task)
     cdef Product product
     product.paired = factors.paired
     product.depth = factors.depth
+    product.finish = STORE
+    product.a_row = 1
+    product.start = NULL
+    if fan_out < LANES and not adds and not is_done:
+        # The transposed gradient fills whole vectors, where this one would be mostly padding.
+        product.a = factors.delta.data
+        product.a_step = factors.delta.stride
+        product.b = factors.inputs.data + task.row
+        product.b_step = factors.inputs.stride
+        product.c = out + (task.rows + 1) * task.width
+        product.c_row = PANEL
+        multiply(&product, fan_out, padded(task.rows), ahead)
+        transpose(Matrix(product.c, PANEL), fan_out, task.rows, Matrix(out, task.width))
+        is_done = True
+
     product.b = factors.delta.data + task.column
     product.b_step = factors.delta.stride
     product.c_row = product.start_row = task.width
-    product.finish = STORE
-    if not is_sparse(plan, task):
+    if not is_done:
         product.a = factors.inputs.data + task.row
-        product.a_row = 1
         product.a_step = factors.inputs.stride
         product.c = out
         product.start = out if adds else NULL
@@ -80,7 +98,8 @@ cdef inline void block_gradient(const Plan* plan, const Task* task, Step step, r
         multiply(&product, 1, task.width, ahead)
 
 
-cdef inline void expect_task(const Plan* plan, const Task* task, Step step, Lookahead* ahead) noexcept nogil:
+cdef inline void expect_task(const Plan* plan, const Task* task, Step step, bint is_first_panel,
+                             Lookahead* ahead) noexcept nogil:
     """Announces the task after `task`, the most urgent part last."""
     cdef const Task* following = task + 1
     cdef Factors factors = factors_of(plan.stages + following.layer, step)
@@ -94,18 +113,30 @@ cdef inline void expect_task(const Plan* plan, const Task* task, Step step, Look
     expect(ahead, plan.weights + following.offset, 1, size, 0)
     if following.layer != task.layer or following.column != task.column:
         expect(ahead, factors.delta.data + following.column, factors.depth, following.width, factors.delta.stride)
-    elif following.column == 0:
+    elif following.column == 0 or is_first_panel:
         expect(ahead, factors.inputs.data + following.row, factors.depth, following.rows, factors.inputs.stride)
 
 
-cdef inline void refresh_copies(const Plan* plan, const Task* task, Py_ssize_t next_step) noexcept nogil:
+cdef inline void claim(const Plan* plan, const Task* task) noexcept nogil:
+    """Other cores have read these weights. Takes them back while the gradient is computed, before they are written."""
+    cdef const Stage* stage = plan.stages + task.layer
+    cdef const real* block = stage.weights + task.offset
+    cdef Py_ssize_t i, size = task.rows * task.width
+    if stage.pairs.weights_across != NULL:
+        block = stage.pairs.weights_across + weight_offset(&stage.layer, task.row // 2, task.column)
+        size //= 2
+    for i from 0 <= i < size by CACHE_LINE // sizeof(real):
+        prefetch_to_write(block + i)
+
+
+cdef inline void refresh_copies(const Plan* plan, const Task* task, Py_ssize_t steps_done) noexcept nogil:
     """Rewrites the noisy and the bfloat16 copies of a block, which the next step's products read."""
     cdef const Stage* stage = plan.stages + task.layer
     cdef Matrix block = Matrix(<real*>stage.weights + task.offset, task.width)
     cdef Py_ssize_t row, start, stride
     cdef uint64_t key
     if plan.noisy_weights != NULL:
-        key = noise_key(plan.noise.seed, next_step, FOR_WEIGHT_NOISE, task.layer)
+        key = noise_key(plan.noise.seed, steps_done, FOR_WEIGHT_NOISE, task.layer)
         for row in range(task.rows):
             start = task.offset + row * task.width
             add_gaussian_row(plan.noise.weights, subkey(key, task.row + row), task.column, task.width,
@@ -122,16 +153,16 @@ cdef inline void refresh_copies(const Plan* plan, const Task* task, Py_ssize_t n
             pair_columns(block, task.rows, task.width, Matrix(stage.pairs.weights_along + start, stride))
 
 
-cdef inline void settle(const Plan* plan, const Task* task, Step step) noexcept nogil:
+cdef inline void settle(const Plan* plan, const Task* task, Py_ssize_t steps_done) noexcept nogil:
     """Passes a block's new weights on to what follows them."""
     cdef double decay
     if plan.average != NULL:
         # A short memory at first, so that the initial weights are soon forgotten.
-        decay = min(plan.optimiser.average, (step.index + 2.0) / (step.index + 11.0))
+        decay = min(plan.optimiser.average, (steps_done + 1.0) / (steps_done + 10.0))
         follow_average(1 - decay, plan.penalties.proximal and plan.penalties.l1[task.layer] != 0,
                        (task.rows + has_biases(plan, task)) * task.width, plan.weights + task.offset,
                        plan.average + task.offset)
-    refresh_copies(plan, task, step.index + 1)
+    refresh_copies(plan, task, steps_done)
 
 
 cdef inline double update_at(const Plan* plan, const Rule* rule, Py_ssize_t offset, Py_ssize_t count,
@@ -141,7 +172,8 @@ cdef inline double update_at(const Plan* plan, const Rule* rule, Py_ssize_t offs
                           plan.second_moment + offset if plan.second_moment != NULL else NULL)
 
 
-cdef inline void weight_phase(const Plan* plan, Step step, Task* task, Task* end, real* scratch) noexcept nogil:
+cdef inline void weight_phase(const Plan* plan, Step step, Tasks tasks, bint is_shared, real* scratch) noexcept nogil:
+    cdef Task* task = tasks.first
     cdef double rate = plan.learning_rate * min(1.0, (step.index + 1.0) / max(plan.optimiser.warmup_steps, 1))
     cdef Rule for_biases = unpenalised_rule(&plan.optimiser, rate, step.index + 1), rule = for_biases
     cdef double alpha = plan.penalties.alpha / (step.batch_rows * plan.mean_weight)
@@ -149,7 +181,7 @@ cdef inline void weight_phase(const Plan* plan, Step step, Task* task, Task* end
     cdef real* gradient
     cdef Lookahead ahead
     rule.retained = 1 - rate * plan.penalties.weight_decay
-    while task < end:
+    while task < tasks.end:
         ahead.count = 0
         if plan.optimiser.solver == LBFGS:
             block_gradient(plan, task, step, plan.gradient + task.offset, True, &ahead)
@@ -158,8 +190,10 @@ cdef inline void weight_phase(const Plan* plan, Step step, Task* task, Task* end
         gradient = scratch
         if is_sparse(plan, task):
             gradient = plan.gradient + task.offset
-        elif task + 1 < end:
-            expect_task(plan, task, step, &ahead)
+        elif task + 1 < tasks.end and plan.stages.prefetches:
+            expect_task(plan, task, step, task.column == tasks.first.column, &ahead)
+            if is_shared:
+                claim(plan, task)
         block_gradient(plan, task, step, gradient, False, &ahead)
 
         size = task.rows * task.width
@@ -172,15 +206,11 @@ cdef inline void weight_phase(const Plan* plan, Step step, Task* task, Task* end
         if is_sparse(plan, task):
             memset(gradient, 0, size * sizeof(real))
         if plan.penalties.max_norm == 0:
-            settle(plan, task, step)
+            settle(plan, task, step.index + 1)
         task += 1
 
 
-cdef inline void cap_panels(const Plan* plan, const Task* task, const Task* end) noexcept nogil:
-    """Applies max-norm to each panel whose first block is among these tasks."""
-    cdef const Layer* layer
-    while task < end:
-        if task.row == 0:
-            layer = &plan.stages[task.layer].layer
-            cap_norms(plan.penalties.max_norm, plan.weights + task.offset, layer.fan_in, task.width)
-        task += 1
+cdef inline void cap_panel(const Plan* plan, const Task* task, Py_ssize_t steps_done) noexcept nogil:
+    """The first block of each panel applies max-norm to all of it."""
+    if task.row == 0:
+        cap_norms(plan.penalties.max_norm, plan.weights + task.offset, plan.stages[task.layer].layer.fan_in, task.width)
