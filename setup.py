@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -40,10 +41,10 @@ def extension(name, source, flags=(), depends=()):
     return Extension(
         f"fastmlp._core.{name}",
         [str(source)],
-        include_dirs=["csrc"],
+        include_dirs=["csrc", numpy.get_include()],
         depends=[*map(str, Path("csrc").glob("*.h")), *map(str, depends)],
         extra_compile_args=[*FLAGS, *flags],
-        define_macros=[("Py_LIMITED_API", "0x030B0000")],
+        define_macros=[("Py_LIMITED_API", "0x030B0000"), ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         libraries=["m"],
         py_limited_api=True,
     )

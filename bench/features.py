@@ -111,7 +111,12 @@ def compiled_share(n_rows):
 
 
 def beside_sklearn(name, ours, theirs):
-    return {"Fit": name, "fastmlp": f"{ours:.3g} s", "scikit-learn": f"{theirs:.3g} s", "Ratio": f"{theirs / ours:.1f}x"}
+    return {
+        "Fit": name,
+        "fastmlp": f"{ours:.3g} s",
+        "scikit-learn": f"{theirs:.3g} s",
+        "Ratio": f"{theirs / ours:.1f}x",
+    }
 
 
 if __name__ == "__main__":

@@ -16,7 +16,9 @@ def run_suite(keyword):
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
         options = ["-k", keyword, "--benchmark-max-time=0.15", f"--benchmark-json={report}"]
-        if pytest.main([str(Path(__file__).with_name("test_kernels.py")), "-p", "no:terminal", *options]):
+        if pytest.main(
+            [str(Path(__file__).with_name("test_kernels.py")), "-p", "no:terminal", "--benchmark-quiet", *options]
+        ):
             raise SystemExit("A benchmark failed: run pytest on bench/test_kernels.py.")
         return json.loads(report.read_text())["benchmarks"]
 

@@ -29,7 +29,8 @@ def test_matmul(benchmark, library, product, layer):
     a, b = {"forward": (inputs, weights), "backward": (delta, weights.T), "gradient": (inputs.T, delta)}[product]
     matmul = (kernels if library == "fastmlp" else pytest.importorskip(library)).matmul
     result = benchmark(matmul, a, b)
-    np.testing.assert_allclose(result[0], np.asarray(a[0], float) @ np.asarray(b, float), atol=1e-3)
+    # Not through BLAS, whose threads would go on spinning into the next benchmark.
+    np.testing.assert_allclose(result[0], np.einsum("k,kj", np.asarray(a[0], float), np.asarray(b)), atol=1e-3)
 
 
 @library

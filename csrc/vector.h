@@ -89,6 +89,20 @@ INLINE vec splat(real x) {
     return (vec){EACH_LANE(SAME)};
 }
 
+/* These touch only the first `count` <= LANES values; the other lanes load as zeros. */
+#if defined(__AVX512F__)
+INLINE vec load_first(const real *from, int count) { return X86(maskz_loadu)((1 << count) - 1, from); }
+INLINE void store_first(real *to, vec x, int count) { X86(mask_storeu)(to, (1 << count) - 1, x); }
+#else
+INLINE vec load_first(const real *from, int count) {
+#define IF_PRESENT(lane) lane < count ? from[lane] : 0
+    return (vec){EACH_LANE(IF_PRESENT)};
+}
+INLINE void store_first(real *to, vec x, int count) {
+    UNROLL for (int lane = 0; lane < LANES; lane++) if (lane < count) to[lane] = x[lane];
+}
+#endif
+
 /* a < b ? yes : no, in each lane. */
 INLINE vec where_less(vec a, vec b, vec yes, vec no) {
 #if defined(__AVX512F__)

@@ -24,11 +24,11 @@ class Rule(NamedTuple):
 
 
 def is_integer(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return type(value) is int or (isinstance(value, int | np.integer) and not isinstance(value, bool))
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, float | np.floating) or is_integer(value)
+    return type(value) is float or is_integer(value) or isinstance(value, float | np.floating)
 
 
 def is_sequence(value: Any) -> bool:

@@ -1,39 +1,40 @@
 # Memory: borrowed from NumPy's arrays, or allocated.
 
-from cpython.buffer cimport (
-    PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO, PyBUF_STRIDES, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer,
-)
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
-from libc.stdlib cimport free, malloc
 
+from .numpy_api cimport (
+    NPY_BOOL, NPY_FLOAT32, NPY_FLOAT64, NPY_UINT8, PyArray_Check, _import_array, array_data, array_is_flat,
+    array_is_native, array_item_bytes, array_ndim, array_shape, array_size, array_strides, array_type, new_array,
+)
 from .simd cimport CACHE_LINE, real
 from .source cimport Source
 
+import threading
+
 import numpy as np
 
-cdef object ndarray = np.ndarray
-cdef object empty = np.empty
+_import_array()
+
+cdef int REAL_TYPE = NPY_FLOAT32 if sizeof(real) == 4 else NPY_FLOAT64
 cdef object REAL = np.dtype(np.float32 if sizeof(real) == 4 else np.float64)
 cdef object DOUBLE = np.dtype(np.float64)
 cdef object INDEX = np.dtype(np.int64)
+cdef object per_thread = threading.local()
 dtype = REAL
 
 cdef enum:
     HUGE_PAGE = 2 << 20
+    KEPT_SCRATCH = 16 << 20
 
 
-cdef void* address(object array, Py_ssize_t item_bytes, Py_ssize_t count, bint writable=False) except? NULL:
+cdef void* address(object array, Py_ssize_t item_bytes, Py_ssize_t count) except? NULL:
     """The data of a contiguous array of at least `count` items, or NULL for None. The caller keeps the array alive."""
-    cdef Py_buffer view
     if array is None:
         return NULL
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS | (PyBUF_WRITABLE if writable else 0))
-    cdef bint fits = view.itemsize == item_bytes and view.len >= count * item_bytes
-    cdef void* data = view.buf
-    PyBuffer_Release(&view)
-    if not fits:
-        raise ValueError(f"The core expected {count} items of {item_bytes} bytes, not {array.shape} of {array.dtype}.")
-    return data
+    if not (PyArray_Check(array) and array_is_flat(array) and array_item_bytes(array) == item_bytes
+            and array_size(array) >= count):
+        raise ValueError(f"The core expected a contiguous array of {count} items of {item_bytes} bytes.")
+    return array_data(array)
 
 
 cdef inline char* aligned(void* memory, uintptr_t alignment) noexcept nogil:
@@ -49,29 +50,26 @@ cdef void* allocate(list owner, Py_ssize_t size) except NULL:
     return aligned(address(memory, 1, size), alignment)
 
 
-cdef void* allocate_briefly(Py_ssize_t size) except NULL:
-    """Room for `size` bytes after alignment. The caller frees it."""
-    cdef void* memory = malloc(size + CACHE_LINE)
-    if memory == NULL:
-        raise MemoryError(f"Could not allocate {size} bytes of scratch.")
+cdef object scratch_of(Py_ssize_t count):
+    """An array with room for `count` aligned reals. A thread keeps a modest one, as fresh pages are slow."""
+    cdef Py_ssize_t size = count * sizeof(real) + CACHE_LINE
+    cdef dict own = per_thread.__dict__
+    memory = own.get("scratch")
+    if memory is None or array_size(memory) < size:
+        memory = new_array(1, &size, NPY_UINT8)
+        if size <= KEPT_SCRATCH:
+            own["scratch"] = memory
     return memory
 
 
 cdef bint view_dense(object X, Source* source) noexcept:
     """Whether X is an aligned 2-D array of native float32, float64, uint8 or bool. If so, it fills `source`."""
-    cdef Py_buffer view
-    try:
-        PyObject_GetBuffer(X, &view, PyBUF_RECORDS_RO)
-    except ValueError:  # dates, for one, have no buffer
+    if not (PyArray_Check(X) and array_ndim(X) == 2 and array_is_native(X)
+            and array_type(X) in (NPY_FLOAT32, NPY_FLOAT64, NPY_UINT8, NPY_BOOL)):
         return False
-    cdef char code = view.format[0] if view.format[1] == 0 else 0
-    cdef bint readable = view.ndim == 2 and code in b"fdB?" and (
-        <uintptr_t>view.buf | view.strides[0] | view.strides[1]) % view.itemsize == 0
-    if readable:
-        source[0] = Source(<char*>view.buf, view.shape[0], view.shape[1], view.itemsize, view.strides[0],
-                           view.strides[1] // view.itemsize, NULL, NULL)
-    PyBuffer_Release(&view)
-    return readable
+    source[0] = Source(<char*>array_data(X), array_shape(X)[0], array_shape(X)[1], array_item_bytes(X),
+                       array_strides(X)[0], array_strides(X)[1] // array_item_bytes(X), NULL, NULL)
+    return True
 
 
 cdef Source view_source(object X, Py_ssize_t n_columns) except *:

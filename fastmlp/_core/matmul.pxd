@@ -1,31 +1,31 @@
 # The product of two arrays of any strides, on the tile that training uses.
 
-from .layout cimport Matrix, corner, padded, row_stride
-from .pack cimport transpose
-from .simd cimport LANES, PANEL, STORE, Lookahead, Product, expect, load, multiply, real, splat, store
+from .layout cimport Matrix, ceil_div, padded, row_stride
+from .pack cimport copy_in, copy_out, transpose
+from .simd cimport LANES, PANEL, STORE, Lookahead, Product, expect, multiply, real, splat, store
 from .team cimport Team, share_start
 
 
 # A group of rows of a, and a panel of b, stay in L2 together.
 cdef enum:
     GROUP_ROWS = 264
-    GROUP_DEPTH = 384
+    GROUP_DEPTH = 512
+    FEW_ROWS = 12  # would read a packed panel too few times to repay the packing
 
 
 cdef struct Strided:
-    const real* data
+    real* data
     Py_ssize_t row_step, column_step
 
 
 cdef struct Matmul:
-    Strided a, b
-    Matrix c
+    Strided a, b, c
     Py_ssize_t rows, columns, depth
     real* scratch
 
 
 cdef inline Py_ssize_t matmul_scratch() noexcept nogil:
-    """The reals that each thread needs: a panel of b, an edge of c and a group of a."""
+    """The reals that each thread needs: a panel of b, a panel of c and a group of a."""
     return (GROUP_DEPTH + GROUP_ROWS) * PANEL + GROUP_DEPTH * row_stride(GROUP_ROWS)
 
 
@@ -34,23 +34,34 @@ cdef inline Strided part(Strided matrix, Py_ssize_t row, Py_ssize_t column) noex
     return matrix
 
 
+cdef inline Strided flipped(Strided matrix) noexcept nogil:
+    return Strided(matrix.data, matrix.column_step, matrix.row_step)
+
+
 cdef inline void pack(Strided source, Py_ssize_t rows, Py_ssize_t columns, Matrix target) noexcept nogil:
     """Copies a block into padded rows, without reading past its edges."""
-    cdef Py_ssize_t row, column, whole_rows = 0, whole_columns = 0
+    cdef Py_ssize_t row, column, transposed = 0
     if source.column_step == 1:
-        whole_columns = columns // LANES * LANES
         for row in range(rows):
-            for column from 0 <= column < whole_columns by LANES:
-                store(target.data + row * target.stride + column, load(source.data + row * source.row_step + column))
-    elif source.row_step == 1:
-        whole_rows = rows // LANES * LANES
-        transpose(Matrix(<real*>source.data, source.column_step), columns, whole_rows, target)
-    if whole_columns == columns:
+            copy_in(source.data + row * source.row_step, columns, target.data + row * target.stride)
         return
-    for row in range(whole_rows, rows):
+    if source.row_step == 1:
+        transposed = rows & -LANES
+        transpose(Matrix(source.data, source.column_step), columns, transposed, target)
+    for row in range(transposed, rows):
         store(target.data + row * target.stride + padded(columns) - LANES, splat(0))
-        for column in range(whole_columns, columns):
+        for column in range(columns):
             target.data[row * target.stride + column] = part(source, row, column).data[0]
+
+
+cdef inline void unpack(Matrix source, Py_ssize_t rows, Py_ssize_t columns, Strided target) noexcept nogil:
+    cdef Py_ssize_t row, column
+    for row in range(rows):
+        if target.column_step == 1:
+            copy_out(source.data + row * source.stride, columns, target.data + row * target.row_step)
+        else:
+            for column in range(columns):
+                part(target, row, column).data[0] = source.data[row * source.stride + column]
 
 
 cdef inline void expect_block(Lookahead* ahead, Strided block, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
@@ -60,73 +71,76 @@ cdef inline void expect_block(Lookahead* ahead, Strided block, Py_ssize_t rows, 
         expect(ahead, block.data, columns, rows, block.column_step)
 
 
-cdef inline void multiply_edge(Product product, Py_ssize_t rows, Py_ssize_t columns, real* scratch,
-                               Lookahead* ahead) noexcept nogil:
-    """For columns that end within a vector: the tile works on a padded copy of c."""
-    cdef Matrix c = Matrix(product.c, product.c_row)
-    cdef Py_ssize_t row, column, width = padded(columns)
-    if product.start != NULL:
-        pack(Strided(c.data, c.stride, 1), rows, columns, Matrix(scratch, width))
-        product.start = scratch
-    product.c = scratch
-    product.c_row = product.start_row = width
-    multiply(&product, rows, width, ahead)
-    for row in range(rows):
-        for column in range(columns):
-            c.data[row * c.stride + column] = scratch[row * width + column]
-
-
-cdef inline void multiply_group(Matmul group, bint adds) noexcept nogil:
-    cdef real* edge = group.scratch + GROUP_DEPTH * PANEL
-    cdef Matrix packed_a = Matrix(edge + GROUP_ROWS * PANEL, row_stride(group.rows))
-    cdef Py_ssize_t column, columns
-    cdef Lookahead ahead
+cdef inline void multiply_panel(Matmul job, bint adds, Lookahead* ahead) noexcept nogil:
+    """The tile works in whole vectors, so b and c go through padded copies where they must."""
+    cdef Py_ssize_t width = padded(job.columns)
+    cdef Matrix b = Matrix(job.b.data, job.b.row_step), c = Matrix(job.c.data, job.c.row_step)
+    cdef bint copies_c = width != job.columns or job.c.column_step != 1
     cdef Product product
-    if group.a.row_step == 1 and group.a.column_step > packed_a.stride and group.columns > PANEL:
-        # Far-apart rows of a transposed array would compete for a few cache sets.
-        pack(Strided(group.a.data, group.a.column_step, 1), group.depth, group.rows, packed_a)
-        group.a = Strided(packed_a.data, 1, packed_a.stride)
-    product.a = group.a.data
-    product.a_row = group.a.row_step
-    product.a_step = group.a.column_step
-    product.b = group.scratch
-    product.depth = group.depth
-    product.c_row = product.start_row = group.c.stride
+    if width != job.columns or job.b.column_step != 1 or job.rows > FEW_ROWS:
+        b = Matrix(job.scratch, width)
+        pack(job.b, job.depth, job.columns, b)
+    if copies_c:
+        c = Matrix(job.scratch + GROUP_DEPTH * PANEL, width)
+        if adds:
+            pack(job.c, job.rows, job.columns, c)
+    product.a = job.a.data
+    product.a_row = job.a.row_step
+    product.a_step = job.a.column_step
+    product.b = b.data
+    product.b_step = b.stride
+    product.c = c.data
+    product.start = c.data if adds else NULL
+    product.c_row = product.start_row = c.stride
+    product.depth = job.depth
     product.finish = STORE
     product.paired = False
-    for column from 0 <= column < group.columns by PANEL:
-        columns = min(<Py_ssize_t>PANEL, group.columns - column)
-        product.b_step = padded(columns)
-        pack(part(group.b, 0, column), group.depth, columns, Matrix(group.scratch, product.b_step))
+    multiply(&product, job.rows, width, ahead)
+    if copies_c:
+        unpack(c, job.rows, job.columns, job.c)
+
+
+cdef inline void multiply_group(Matmul job, bint adds) noexcept nogil:
+    cdef Matrix packed_a = Matrix(job.scratch + (GROUP_DEPTH + GROUP_ROWS) * PANEL, row_stride(job.rows))
+    cdef Py_ssize_t column, following
+    cdef Lookahead ahead
+    if job.a.row_step == 1 and job.a.column_step >= 256 and job.columns > PANEL:
+        # Far-apart rows of a transposed array would compete for a few cache sets.
+        pack(flipped(job.a), job.depth, job.rows, packed_a)
+        job.a = Strided(packed_a.data, 1, packed_a.stride)
+    for column from 0 <= column < job.columns by PANEL:
         ahead.count = 0
-        if column + PANEL < group.columns:
-            expect_block(&ahead, part(group.b, 0, column + PANEL), group.depth,
-                         min(<Py_ssize_t>PANEL, group.columns - column - PANEL))
-        product.c = group.c.data + column
-        product.start = product.c if adds else NULL
-        if columns == product.b_step:
-            multiply(&product, group.rows, columns, &ahead)
-        else:
-            multiply_edge(product, group.rows, columns, edge, &ahead)
+        following = min(<Py_ssize_t>PANEL, job.columns - column - PANEL)
+        if following > 0 and job.rows > FEW_ROWS:
+            expect_block(&ahead, part(job.b, 0, column + PANEL), job.depth, following)
+        multiply_panel(Matmul(job.a, part(job.b, 0, column), part(job.c, 0, column), job.rows,
+                              min(<Py_ssize_t>PANEL, job.columns - column), job.depth, job.scratch), adds, &ahead)
 
 
-cdef inline void multiply_share(void* job, Team* team) noexcept nogil:
+cdef inline Matmul own_share(Matmul job, const Team* team) noexcept nogil:
     """Threads split c along its longer side."""
-    cdef Matmul own = (<Matmul*>job)[0], group
-    cdef Py_ssize_t start, row, k
-    if own.columns >= own.rows and own.columns >= PANEL * team.size:
-        start = share_start(own.columns, LANES, team.rank, team.size)
-        own.columns = share_start(own.columns, LANES, team.rank + 1, team.size) - start
-        own.b = part(own.b, 0, start)
-        own.c = corner(own.c, 0, start)
+    cdef Py_ssize_t start
+    job.scratch += team.rank * matmul_scratch()
+    if job.columns > job.rows and job.columns >= PANEL * team.size:
+        start = share_start(job.columns, LANES, team.rank, team.size)
+        job.columns = share_start(job.columns, LANES, team.rank + 1, team.size) - start
+        job.b, job.c = part(job.b, 0, start), part(job.c, 0, start)
     else:
-        start = share_start(own.rows, 2, team.rank, team.size)
-        own.rows = share_start(own.rows, 2, team.rank + 1, team.size) - start
-        own.a = part(own.a, start, 0)
-        own.c = corner(own.c, start, 0)
-    for row from 0 <= row < own.rows by GROUP_ROWS:
-        for k from 0 <= k < own.depth by GROUP_DEPTH:
-            group = Matmul(part(own.a, row, k), part(own.b, k, 0), corner(own.c, row, 0),
-                           min(<Py_ssize_t>GROUP_ROWS, own.rows - row), own.columns,
-                           min(<Py_ssize_t>GROUP_DEPTH, own.depth - k), own.scratch + team.rank * matmul_scratch())
-            multiply_group(group, k > 0)
+        start = share_start(job.rows, 2, team.rank, team.size)
+        job.rows = share_start(job.rows, 2, team.rank + 1, team.size) - start
+        job.a, job.c = part(job.a, start, 0), part(job.c, start, 0)
+    return job
+
+
+cdef inline void multiply_share(void* argument, Team* team) noexcept nogil:
+    cdef Matmul job = (<Matmul*>argument)[0]
+    # A narrow product is mostly padding, but its transpose is not. That may mean transposing a, at some cost.
+    if job.columns < (LANES if job.a.row_step == 1 else LANES // 2) <= job.rows:
+        job = Matmul(flipped(job.b), flipped(job.a), flipped(job.c), job.columns, job.rows, job.depth, job.scratch)
+    job = own_share(job, team)
+    cdef Py_ssize_t row, k, depth = ceil_div(job.depth, ceil_div(job.depth, GROUP_DEPTH))
+    for row from 0 <= row < job.rows by GROUP_ROWS:
+        for k from 0 <= k < job.depth by depth:
+            multiply_group(Matmul(part(job.a, row, k), part(job.b, k, 0), part(job.c, row, 0),
+                                  min(<Py_ssize_t>GROUP_ROWS, job.rows - row), job.columns, min(depth, job.depth - k),
+                                  job.scratch), k > 0)

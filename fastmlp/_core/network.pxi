@@ -1,5 +1,6 @@
-from .layout cimport row_stride
+from .layout cimport ceil_div, round_up, row_stride
 from .loss cimport BINARY, loss_scratch, n_errors
+from .numpy_api cimport NPY_INT64, PyArray_CheckExact
 from .predict cimport (
     ACTIVATIONS, CHUNK_ROWS, CLASS_INDEX, MEASURES, PREDICTION, Model, Output, Request, predict_chunks,
 )
@@ -99,36 +100,34 @@ cdef class Network:
         return request
 
     cdef object new_output(self, Request* request):
-        kind = REAL
-        request.out_columns = self.model.layers[request.n_layers - 1].fan_out
-        if request.output == MEASURES:
-            request.out_columns = 2 + n_errors(&self.model.loss)
-        if request.output == PREDICTION and self.model.loss.kind == BINARY:
-            request.out_columns = 2
-        if request.output == PREDICTION and self.model.output_scales != NULL:
-            kind = DOUBLE
+        cdef Py_ssize_t[2] shape = [request.n_rows, self.model.layers[request.n_layers - 1].fan_out]
         if request.output == CLASS_INDEX:
-            return empty(request.n_rows, INDEX)
-        return empty((request.n_rows, request.out_columns), kind)
+            return new_array(1, shape, NPY_INT64)
+        if request.output == MEASURES:
+            shape[1] = 2 + n_errors(&self.model.loss)
+        if request.output == PREDICTION and self.model.loss.kind == BINARY:
+            shape[1] = 2
+        request.out_columns = shape[1]
+        cdef bint is_scaled = request.output == PREDICTION and self.model.output_scales != NULL
+        return new_array(2, shape, NPY_FLOAT64 if is_scaled else REAL_TYPE)
 
     cdef object serve(self, Request* request, int n_threads):
         """Returns None if X held a value that cannot be used."""
         cdef Py_ssize_t widest = self.widest_layer
-        cdef Py_buffer view
         out = self.new_output(request)
-        PyObject_GetBuffer(out, &view, PyBUF_WRITABLE)
-        request.out = view.buf
-        PyBuffer_Release(&view)
+        request.out = array_data(out)
+        # Chunks of one size, and as many for each thread.
+        cdef Py_ssize_t n_chunks = round_up(ceil_div(max(request.n_rows, 1), CHUNK_ROWS), n_threads)
+        request.chunk_rows = max(ceil_div(request.n_rows, n_chunks), 1)
         if request.source.row_starts == NULL:
             widest = max(widest, self.model.layers[0].fan_in + LANES)
-        request.buffer_size = min(<Py_ssize_t>CHUNK_ROWS, request.n_rows) * row_stride(widest)
+        request.buffer_size = request.chunk_rows * row_stride(widest)
         request.scratch_size = 2 * request.buffer_size + row_stride(
             max(reading_scratch(self.model.encoding), loss_scratch(&self.model.loss)))
-        cdef void* memory = allocate_briefly(n_threads * request.scratch_size * sizeof(real))
-        request.scratch = <real*>aligned(memory, CACHE_LINE)
+        memory = scratch_of(n_threads * request.scratch_size)
+        request.scratch = <real*>aligned(array_data(memory), CACHE_LINE)
         with nogil:
             run_team(predict_chunks, request, n_threads)
-        free(memory)
         return None if request.found_bad_value else out
 
     def shows(self, coefs, intercepts):
@@ -144,7 +143,7 @@ cdef class Network:
     def predict_quickly(self, X, int output):
         """The whole of a prediction for a small, clean array. Returns None for anything else."""
         cdef Source source
-        if type(X) is not ndarray or not view_dense(X, &source) or source.n_columns != self.n_columns:
+        if not PyArray_CheckExact(X) or not view_dense(X, &source) or source.n_columns != self.n_columns:
             return None
         if source.n_rows == 0 or (source.n_rows > 8 and source.n_rows * self.weights.size > QUICK_WORK):
             return None

@@ -1,7 +1,27 @@
 # Rearranges a product's operands for the tile.
 
 from .layout cimport Matrix, padded
-from .simd cimport LANES, load, pair_across, pair_along, splat, store, transpose_square, vec
+from .simd cimport (
+    LANES, load, load_first, pair_across, pair_along, real, splat, store, store_first, transpose_square, vec,
+)
+
+
+cdef inline void copy_in(const real* source, Py_ssize_t count, real* target) noexcept nogil:
+    """Reads exactly `count` values, and pads them with zeros to whole vectors."""
+    cdef Py_ssize_t i, whole = count & -LANES
+    for i from 0 <= i < whole by LANES:
+        store(target + i, load(source + i))
+    if whole < count:
+        store(target + whole, load_first(source + whole, count - whole))
+
+
+cdef inline void copy_out(const real* source, Py_ssize_t count, real* target) noexcept nogil:
+    """Writes exactly `count` values, from a padded row."""
+    cdef Py_ssize_t i, whole = count & -LANES
+    for i from 0 <= i < whole by LANES:
+        store(target + i, load(source + i))
+    if whole < count:
+        store_first(target + whole, load(source + whole), count - whole)
 
 
 cdef inline void transpose(Matrix source, Py_ssize_t rows, Py_ssize_t columns, Matrix target) noexcept nogil:

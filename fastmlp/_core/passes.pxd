@@ -48,6 +48,12 @@ cdef struct Columns:
     Py_ssize_t first, end
 
 
+# Memory that is worth fetching during a pass.
+cdef struct Span:
+    const real* start
+    Py_ssize_t size
+
+
 cdef inline void finish_block(const Stage* stage, Rows rows, Py_ssize_t column, Py_ssize_t width,
                               uint64_t key) noexcept nogil:
     """Applies the activation and dropout."""
@@ -77,7 +83,7 @@ cdef inline Matrix left_operand(const Stage* stage, Matrix values, Rows rows) no
     return corner(values if stage.pairs.weights_across == NULL else stage.pairs.rows_along, rows.first, 0)
 
 
-cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_t key) noexcept nogil:
+cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_t key, Span upcoming) noexcept nogil:
     cdef const Layer* layer = &stage.layer
     cdef Matrix inputs = left_operand(stage, stage.inputs, rows)
     cdef bint needs_finish = stage.is_hidden and (stage.activation != RELU or stage.dropout.rate != 0)
@@ -105,8 +111,8 @@ cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_
         ahead.count = 0
         if stage.prefetches and (column + width < columns.end or (stage.is_hidden and columns.first == 0)):
             expect(&ahead, product.b + (layer.fan_in + 1) * width, 1, product.depth * PANEL, 0)
-        if column == columns.first and columns.end - column < layer.fan_out:  # other threads wrote some rows
-            expect(&ahead, inputs.data, 1, rows.count * inputs.stride, 0)
+        if column == columns.first:
+            expect(&ahead, upcoming.start, 1, upcoming.size, 0)
         row = 0
         while row < rows.count:
             count = min(block_rows, rows.count - row)

@@ -1,21 +1,22 @@
 # Prediction: threads claim small chunks of rows, and take each through every layer while it is in cache.
 
+from libc.math cimport isnan
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy
 
 from .activation cimport Activation
 from .layout cimport BLOCK_ROWS, Layer, Matrix, corner, row_stride
 from .loss cimport MULTILABEL, Loss, apply_link, likeliest_class, loss_and_gradient, prediction_errors
 from .noise cimport FOR_DROPOUT, FOR_INPUT_DROPOUT, Dropout, dropout_at, dropout_row, noise_key
-from .pack cimport transpose
-from .passes cimport Columns, Rows, Stage, forward, forward_sparse
-from .simd cimport LANES, real, splat, subkey, vec
-from .source cimport Encoding, Source, gather_row, gathered_bad_value, prefetch_row
+from .pack cimport copy_out, transpose
+from .passes cimport Columns, Rows, Span, Stage, forward, forward_sparse
+from .simd cimport LANES, lane_sum, real, splat, subkey, vec
+from .source cimport Encoding, Source, gather_row, gathered_faults, prefetch_row
 from .team cimport Team, take_number
 
 
 cdef enum:
     CHUNK_ROWS = 96
+    RUNS_PER_THREAD = 16  # so that a slow core holds up little
 
 # In the order of Output in records.py, which describes them.
 cdef enum Output:
@@ -42,7 +43,7 @@ cdef struct Request:
     const Model* model
     Source source
     const int64_t* rows  # NULL for all
-    Py_ssize_t n_rows, n_layers
+    Py_ssize_t n_rows, chunk_rows, n_layers
     Output output
     void* out
     Py_ssize_t out_columns
@@ -71,19 +72,23 @@ cdef inline void read_chunk(Request* request, Py_ssize_t first, Rows rows, Matri
     cdef Dropout dropout = dropout_before(request, 0)
     cdef Py_ssize_t row
     cdef real* values
+    cdef vec faults = splat(0)
     for row in range(rows.count):
         if request.rows != NULL and row + 4 < rows.count:
             prefetch_row(&request.source, request.rows[first + row + 4])
         values = inputs.data + row * inputs.stride
         gather_row(&request.source, encoding, source_row(request, first + row), values, spare)
-        if request.output != MEASURES and gathered_bad_value(&request.source, encoding, values, spare):
-            request.found_bad_value = True
+        if request.output != MEASURES:  # those rows were checked before training
+            faults += gathered_faults(&request.source, encoding, values, spare)
         if dropout.rate != 0:
             dropout_row(dropout, subkey(noise_key(request.seed, 0, FOR_INPUT_DROPOUT, 0), rows.first_masked + row), 0,
                         request.model.layers[0].fan_in, values, values, NULL, NULL)
+    if isnan(lane_sum(faults)):
+        request.found_bad_value = True
 
 
-cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t count, real* scratch) noexcept nogil:
+cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t count, Span upcoming,
+                                 real* scratch) noexcept nogil:
     cdef const Model* model = request.model
     cdef Rows rows = Rows(0, count, request.first_masked + first)
     cdef bint is_sparse = request.source.row_starts != NULL
@@ -112,7 +117,8 @@ cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t 
                                source_row(request, first + row), dropout_before(request, 0),
                                noise_key(request.seed, 0, FOR_INPUT_DROPOUT, 0))
         else:
-            forward(&stage, rows, Columns(0, stage.layer.fan_out), key)
+            forward(&stage, rows, Columns(0, stage.layer.fan_out), key, upcoming)
+            upcoming.size = 0
     return stage.outputs
 
 
@@ -159,14 +165,23 @@ cdef inline void write_outputs(const Request* request, Py_ssize_t first, Py_ssiz
                 (<real*>request.out)[(first + lane) * columns + j] = values[j * LANES + lane]
 
 
-cdef inline void predict_chunk(Request* request, Py_ssize_t first, Py_ssize_t count, real* scratch) noexcept nogil:
-    cdef Matrix outputs = forward_chunk(request, first, count, scratch)
+cdef inline Span chunk_in_memory(const Request* request, Py_ssize_t first) noexcept nogil:
+    cdef const Source* source = &request.source
+    cdef Py_ssize_t count = min(request.chunk_rows, request.n_rows - first)
+    if count <= 0 or request.rows != NULL or source.row_starts != NULL or (
+            source.row_bytes != source.n_columns * source.item_bytes):
+        return Span(NULL, 0)
+    return Span(<const real*>(source.data + first * source.row_bytes), count * source.row_bytes // sizeof(real))
+
+
+cdef inline void predict_chunk(Request* request, Py_ssize_t first, Span upcoming, real* scratch) noexcept nogil:
+    cdef Py_ssize_t count = min(request.chunk_rows, request.n_rows - first), row, group
+    cdef Matrix outputs = forward_chunk(request, first, count, upcoming, scratch)
     cdef real* spare = scratch + 2 * request.buffer_size
-    cdef Py_ssize_t row, group
     if request.output == ACTIVATIONS:
         for row in range(count):
-            memcpy(<real*>request.out + (first + row) * request.out_columns, corner(outputs, row, 0).data,
-                   request.out_columns * sizeof(real))
+            copy_out(corner(outputs, row, 0).data, request.out_columns,
+                     <real*>request.out + (first + row) * request.out_columns)
         return
     for row from 0 <= row < count by LANES:
         group = min(<Py_ssize_t>LANES, count - row)
@@ -175,9 +190,13 @@ cdef inline void predict_chunk(Request* request, Py_ssize_t first, Py_ssize_t co
 
 
 cdef inline void predict_chunks(void* job, Team* team) noexcept nogil:
+    """A thread claims a run of chunks at a time, and fetches each chunk's rows while it works on the one before."""
     cdef Request* request = <Request*>job
-    cdef Py_ssize_t first = team.rank * CHUNK_ROWS
-    while first < request.n_rows:
-        predict_chunk(request, first, min(<Py_ssize_t>CHUNK_ROWS, request.n_rows - first),
-                      request.scratch + team.rank * request.scratch_size)
-        first = first + CHUNK_ROWS if team.size == 1 else (team.size + take_number(team.counter)) * CHUNK_ROWS
+    cdef Py_ssize_t step = request.chunk_rows, run = team.rank, first, end
+    cdef Py_ssize_t run_rows = step * max(request.n_rows // (step * team.size * RUNS_PER_THREAD), 1)
+    while run * run_rows < request.n_rows:
+        end = min((run + 1) * run_rows, request.n_rows)
+        for first from run * run_rows <= first < end by step:
+            predict_chunk(request, first, chunk_in_memory(request, first + step),
+                          request.scratch + team.rank * request.scratch_size)
+        run = run + 1 if team.size == 1 else team.size + take_number(team.counter)

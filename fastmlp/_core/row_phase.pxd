@@ -11,7 +11,7 @@ from .noise cimport (
     FOR_DROPOUT, FOR_INPUT_DROPOUT, FOR_INPUT_NOISE, FOR_TARGET_NOISE, add_gaussian_row, dropout_row, noise_key,
 )
 from .pack cimport transpose
-from .passes cimport Columns, Rows, Stage, backward, forward, forward_sparse, pair_up
+from .passes cimport Columns, Rows, Span, Stage, backward, forward, forward_sparse, left_operand, pair_up
 from .plan cimport Plan, Slot, Step
 from .shuffle cimport SHUFFLED_AT_ONCE, shuffled_rows
 from .simd cimport LANES, PANEL, load, prefetch, real, splat, store, subkey, vec
@@ -88,13 +88,17 @@ cdef inline Columns own_columns(Py_ssize_t columns, const Team* team) noexcept n
 cdef inline void forward_layer(const Plan* plan, Step step, Py_ssize_t layer, Rows rows, Team* team) noexcept nogil:
     cdef const Stage* stage = plan.stages + layer
     cdef Py_ssize_t columns = stage.layer.fan_out
+    cdef uint64_t key = dropout_key(plan, step, layer)
+    cdef Rows batch = Rows(0, step.batch_rows, 0)
+    cdef Matrix inputs
     pair_up(stage, stage.inputs, stage.layer.fan_in, stage.pairs.inputs_across, rows)
     if shares_columns(stage, columns, team):
         wait_for_team(team)
-        forward(stage, Rows(0, step.batch_rows, 0), own_columns(columns, team), dropout_key(plan, step, layer))
+        inputs = left_operand(stage, stage.inputs, batch)  # other cores wrote most of them
+        forward(stage, batch, own_columns(columns, team), key, Span(inputs.data, batch.count * inputs.stride))
         wait_for_team(team)
     else:
-        forward(stage, rows, Columns(0, columns), dropout_key(plan, step, layer))
+        forward(stage, rows, Columns(0, columns), key, Span(NULL, 0))
 
 
 cdef inline void backward_layer(const Plan* plan, Step step, Py_ssize_t layer, Rows rows, Team* team,

@@ -17,6 +17,8 @@ cdef extern from "vector.h" nogil:
 
     vec load(const real* source)
     void store(real* target, vec x)
+    vec load_first(const real* source, int count)
+    void store_first(real* target, vec x, int count)
     vec splat(real x)
     vec where_less(vec a, vec b, vec yes, vec no)
     vec at_least(vec x, vec bound)

@@ -1,12 +1,13 @@
 # Reads rows of the user's array where it lies, and encodes them into the network's inputs.
 
-from libc.math cimport isinf, isnan
+from libc.math cimport INFINITY, NAN, fabs, isnan
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from .layout cimport padded
+from .pack cimport copy_in
 from .simd cimport (
-    CACHE_LINE, LANES, clamp, lane_sum, load, masked, prefetch, real, splat, store, vec, vec_abs, vec_sqrt,
+    CACHE_LINE, LANES, clamp, load, load_first, masked, prefetch, real, splat, store, vec, vec_abs, vec_sqrt,
 )
 
 
@@ -58,15 +59,12 @@ cdef inline void convert(const element* values, Py_ssize_t step, Py_ssize_t coun
             out[i] = values[i * step]
 
 
-cdef inline void read_row(const Source* source, Py_ssize_t row, void* out, size_t out_bytes) noexcept nogil:
-    """Copies a dense row as float32 or float64."""
+cdef inline void read_row(const Source* source, Py_ssize_t row, void* out, Py_ssize_t out_bytes) noexcept nogil:
+    """Copies a dense row as float32 or float64, into room for whole vectors."""
     cdef const char* start = source.data + row * source.row_bytes
     cdef Py_ssize_t step = source.column_step, count = source.n_columns
-    cdef Py_ssize_t i
-    if source.item_bytes == out_bytes == sizeof(real) and step == 1 and count >= LANES:
-        for i from 0 <= i < count - LANES by LANES:
-            store(<real*>out + i, load(<const real*>start + i))
-        store(<real*>out + count - LANES, load(<const real*>start + count - LANES))
+    if source.item_bytes == out_bytes == <Py_ssize_t>sizeof(real) and step == 1:
+        copy_in(<const real*>start, count, <real*>out)
     elif source.item_bytes == 4 and out_bytes == 4:
         convert(<const float*>start, step, count, <float*>out)
     elif source.item_bytes == 4:
@@ -168,19 +166,18 @@ cdef inline void gather_row(const Source* source, const Encoding* encoding, Py_s
     encode_indicators(encoding, values, out + encoding.ramp_starts[encoding.n_embedded])
 
 
-cdef inline bint gathered_bad_value(const Source* source, const Encoding* encoding, real* out,
-                                    const real* scratch) noexcept nogil:
-    """Whether the row that gather_row just read held infinity, or a NaN that no encoding fills."""
-    cdef Py_ssize_t i
+cdef inline vec gathered_faults(const Source* source, const Encoding* encoding, const real* out,
+                                const real* scratch) noexcept nogil:
+    """NaN in some lane if the row that gather_row just read held infinity, or a NaN that no encoding fills."""
+    cdef Py_ssize_t i, whole = source.n_columns & -LANES
     cdef int found = 0
     cdef vec zeros = splat(0)
     cdef const double* values
     if encoding != NULL:
         values = <const double*>(scratch + padded(encoding.n_columns))
         for i in range(source.n_columns):
-            found |= isinf(values[i]) != 0
-        return found
-    store(out + source.n_columns, zeros)
-    for i from 0 <= i < source.n_columns by LANES:
+            found |= fabs(values[i]) == INFINITY
+        return splat(NAN if found else 0)
+    for i from 0 <= i < whole by LANES:
         zeros += 0 * load(out + i)
-    return isnan(lane_sum(zeros))
+    return zeros + 0 * load_first(out + whole, source.n_columns - whole)

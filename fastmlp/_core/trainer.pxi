@@ -1,4 +1,4 @@
-from .layout cimport BLOCK_ROWS, Matrix, ceil_div, panel_width, round_up
+from .layout cimport BLOCK_ROWS, Matrix, panel_width
 from .noise cimport FOR_SHUFFLE, dropout_at, noise_key
 from .passes cimport Stage
 from .plan cimport Noise, Penalties, Plan, Slot, Task, Tasks
@@ -17,7 +17,7 @@ cdef enum:
 cdef bint is_wide(const Layer* layer, Py_ssize_t batch_size) noexcept:
     """Whether its weights outweigh a batch's activations, while those fit in L2."""
     return (min(layer.fan_in, layer.fan_out) >= 2 * max(batch_size, <Py_ssize_t>PANEL)
-            and batch_size * layer.fan_in * sizeof(real) <= 2 * GROUP_BYTES)
+            and batch_size * layer.fan_in * <Py_ssize_t>sizeof(real) <= 4 * GROUP_BYTES)
 
 
 cdef Py_ssize_t rows_of_block(const Layer* layer) noexcept:

@@ -52,7 +52,7 @@ cdef class Weights:
 
     def arrays(self):
         shapes = [*zip(self.sizes, self.sizes[1:]), *self.sizes[1:]]
-        arrays = [empty(shape, REAL) for shape in shapes]
+        arrays = [np.empty(shape, REAL) for shape in shapes]
         self.exchange(arrays, True)
         return arrays
 

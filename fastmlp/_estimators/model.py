@@ -13,6 +13,7 @@ from fastmlp._checks import THREADS
 from fastmlp._core.records import Array, Examples, Head, Output, Sampling, SparseRows
 from fastmlp._estimators.parameters import Parameters
 from fastmlp._resources import require_memory, thread_limit
+from fastmlp._table.arrays import READABLE
 from fastmlp._table.frames import Table
 from fastmlp._table.schema import Schema
 from fastmlp._training.architecture import Architecture, Checkpoint, LayerArrays
@@ -126,7 +127,13 @@ class NetworkModel(Parameters, BaseEstimator, ABC):
         n_rows, row_work = table.shape[0], architecture.n_parameters
         if is_sparse:
             row_work -= (architecture.sizes[0] - table.csr.nnz // n_rows) * architecture.sizes[1]
-        widest = max(1 if is_sparse else table.shape[1], architecture.sizes[-1 if layer is None else layer + 1])
+        is_read_in_place = is_sparse or (
+            schema.columns is None
+            and table.array is not None
+            and table.array.dtype in READABLE
+            and table.array.flags.aligned
+        )
+        widest = max(1 if is_read_in_place else table.shape[1], architecture.sizes[-1 if layer is None else layer + 1])
         step = min(chunk_rows(row_work), max(CONVERTED_CELLS // widest, 1))
         n_threads = thread_limit(self.n_threads, min(n_rows, step) * row_work / WORK_PER_THREAD)
 

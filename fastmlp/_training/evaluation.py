@@ -7,9 +7,9 @@ import numpy as np
 from fastmlp._cancel import raise_if_cancelled
 from fastmlp._core.records import CLASSIFICATION_LOSSES, Array, Examples, Head, Output
 
-CHUNK_WORK = 2_000_000_000  # weights times rows between two looks at Ctrl-C
+CHUNK_WORK = 4_000_000_000  # weights times rows between two looks at Ctrl-C
 MOST_CHUNK_ROWS = 2**18
-WORK_PER_THREAD = 4_000_000
+WORK_PER_THREAD = 2_000_000
 
 
 class Measures(NamedTuple):

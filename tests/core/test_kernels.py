@@ -32,8 +32,14 @@ def check_product(a, b):
 def test_matmul_around_every_tile_edge(rng, dtype, orders):
     lanes = _core.engine(dtype).lanes
     widths = {max(vectors * lanes + offset, 1) for vectors in (0, 1, 2, 3, 4, 5, 8) for offset in (-1, 0, 1)}
-    shapes = [(m, k, n) for m in range(1, 18) for n in widths for k in (1, lanes + 1)]
-    shapes += [(m, k, 67) for m in (263, 264, 265) for k in (383, 384, 385)] + [(600, 800, 70), (3, 0, 2), (0, 2, 2)]
+    shapes = [(m, k, n) for m in range(1, 19) for n in widths for k in (1, lanes + 1)]
+    shapes += [(m, k, 67) for m in (263, 264, 265) for k in (511, 512, 513)] + [
+        (600, 1100, 70),
+        (70, 1100, 3),
+        (9, 9, 1),
+        (3, 0, 2),
+        (0, 2, 2),
+    ]
     for m, k, n in shapes:
         a, b = rng.normal(size=(m, k)), rng.normal(size=(k, n))
         check_product(a.astype(dtype, order=orders[0]), b.astype(dtype, order=orders[1]))
