@@ -8,7 +8,6 @@ cdef extern from "peak.h" nogil:
 openmp_version = OPENMP_VERSION
 has_bfloat16 = bool(HAS_PAIRS)
 lanes = LANES
-panel = PANEL
 
 
 def max_threads():

@@ -1,0 +1,65 @@
+# Each target sets up what it needs in a virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := setup.py pyproject.toml $(wildcard csrc/*.h fastmlp/_core/*.pyx fastmlp/_core/*.pxd fastmlp/_core/*.pxi)
+
+.PHONY: demo test lint wheel bench bench-all bench-accuracy check-wheel check-builds figures clean
+
+demo: $(VENV)/built
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/with-test
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint fastmlp/_core/*.pyx fastmlp/_core/*.pxd fastmlp/_core/*.pxi
+	$(BIN)/mypy
+
+# An sdist, and from it a wheel. On Linux, auditwheel then bundles the OpenMP runtime.
+wheel: $(BIN)/pip
+	$(BIN)/pip install --quiet build
+	rm -rf dist
+	$(BIN)/python -m build
+ifeq ($(shell uname),Linux)
+	$(BIN)/pip install --quiet auditwheel patchelf
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip --wheel-dir dist dist/*-linux_*.whl
+	rm dist/*-linux_*.whl
+endif
+
+check-wheel: wheel
+	PYTHON=$(PYTHON) scripts/check_wheel.sh
+
+check-builds:
+	PYTHON=$(PYTHON) scripts/check_builds.sh
+
+bench: $(VENV)/with-bench
+	$(BIN)/python -m bench.training
+
+bench-all: bench
+	for name in width features prediction kernels parallel contention large; do $(BIN)/python -m bench.$$name || exit; done
+
+# make bench-accuracy TABLES=a/folder/of/csv/files
+bench-accuracy: $(VENV)/with-bench-tables
+	$(BIN)/python -m bench.accuracy $(TABLES)
+
+figures: $(VENV)/with-plot
+	for name in capacity boundaries paths random_or_grid plots; do $(BIN)/python examples/$$name.py || exit; done
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info fastmlp/_core/*.so
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/built: $(SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+# Installs one extra's packages, without building the core again.
+$(VENV)/with-%: $(VENV)/built
+	$(BIN)/python scripts/extra.py $* > $@.txt
+	$(BIN)/pip install --quiet --requirement $@.txt
+	touch $@
