@@ -18,7 +18,7 @@ INLINE int64_t take_number(Counter *counter) { return __atomic_fetch_add(&counte
 
 /* A barrier: arrives, then waits until `arrivals` have been counted. It spins briefly and then
  * yields, since the thread that it waits for may need this very core. */
-static inline void arrive_and_wait(Counter *counter, int64_t arrivals) {
+__attribute__((noinline)) static void arrive_and_wait(Counter *counter, int64_t arrivals) {
     if (take_number(counter) + 1 >= arrivals) return;
     for (int spins = 0; __atomic_load_n(&counter->value, __ATOMIC_ACQUIRE) < arrivals;) {
         if (spins == SPINS_BEFORE_YIELD) {

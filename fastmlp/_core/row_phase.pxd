@@ -5,7 +5,7 @@
 
 from libc.stdint cimport uint64_t
 
-from .layout cimport Matrix, ceil_div, corner, padded
+from .layout cimport Matrix, corner, padded
 from .loss cimport loss_and_gradient, perturb_targets
 from .noise cimport (
     FOR_DROPOUT, FOR_INPUT_DROPOUT, FOR_INPUT_NOISE, FOR_TARGET_NOISE, add_gaussian_row, dropout_row, noise_key,
@@ -71,18 +71,25 @@ cdef inline void perturb_inputs(const Plan* plan, Step step, Rows rows) noexcept
             dropout_row(plan.noise.input_dropout, subkey(for_dropout, row), 0, width, values, values, NULL, NULL)
 
 
-cdef inline bint shares_columns(const Stage* stage, Py_ssize_t columns, const Team* team) noexcept nogil:
-    """Only where whole panels divide evenly enough."""
-    if team.size == 1 or not stage.is_wide:
-        return False
-    return 8 * padded(columns) >= 7 * team.size * ceil_div(columns // PANEL, team.size) * PANEL > 0
+cdef inline Py_ssize_t first_column(Py_ssize_t columns, int rank, int size) noexcept nogil:
+    """The start of the panel that is nearest to an even cut."""
+    return columns if rank == size else (padded(columns) * rank // size + PANEL // 2) // PANEL * PANEL
 
 
 cdef inline Columns own_columns(Py_ssize_t columns, const Team* team) noexcept nogil:
-    """An even share of the whole panels. The last thread also takes the narrow one."""
-    cdef Py_ssize_t whole = columns // PANEL * PANEL
-    return Columns(share_start(whole, PANEL, team.rank, team.size),
-                   share_start(whole, PANEL, team.rank + 1, team.size) if team.rank + 1 < team.size else columns)
+    return Columns(first_column(columns, team.rank, team.size), first_column(columns, team.rank + 1, team.size))
+
+
+cdef inline bint shares_columns(const Stage* stage, Step step, Py_ssize_t columns, const Team* team) noexcept nogil:
+    """Only where the panels divide evenly enough. With few rows each, threads would do worse by rows."""
+    if team.size == 1 or not stage.is_wide or columns < PANEL * team.size:
+        return False
+    cdef double most = (1.125 + 2.0 * team.size / step.batch_rows) * columns / team.size
+    cdef int rank
+    for rank in range(team.size):
+        if first_column(columns, rank + 1, team.size) - first_column(columns, rank, team.size) > most:
+            return False
+    return True
 
 
 cdef inline void forward_layer(const Plan* plan, Step step, Py_ssize_t layer, Rows rows, Team* team) noexcept nogil:
@@ -92,7 +99,7 @@ cdef inline void forward_layer(const Plan* plan, Step step, Py_ssize_t layer, Ro
     cdef Rows batch = Rows(0, step.batch_rows, 0)
     cdef Matrix inputs
     pair_up(stage, stage.inputs, stage.layer.fan_in, stage.pairs.inputs_across, rows)
-    if shares_columns(stage, columns, team):
+    if shares_columns(stage, step, columns, team):
         wait_for_team(team)
         inputs = left_operand(stage, stage.inputs, batch)  # other cores wrote most of them
         forward(stage, batch, own_columns(columns, team), key, Span(inputs.data, batch.count * inputs.stride))
@@ -108,7 +115,7 @@ cdef inline void backward_layer(const Plan* plan, Step step, Py_ssize_t layer, R
     pair_up(stage, stage.delta, stage.layer.fan_out, stage.pairs.delta_across, rows)
     if layer == 0:
         return
-    if shares_columns(stage, units, team):
+    if shares_columns(stage, step, units, team):
         wait_for_team(team)
         backward(stage, stage - 1, Rows(0, step.batch_rows, 0), own_columns(units, team), scratch)
         wait_for_team(team)

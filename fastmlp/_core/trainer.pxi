@@ -10,13 +10,14 @@ from .update cimport ADAM, LBFGS
 
 cdef enum:
     GROUP_BYTES = 256 << 10  # of a layer's inputs, which stay in L2 while every panel of the delta passes by
+    FEWEST_WIDE = 16384  # weights that are worth two more barriers
     UPDATE_COST = 16  # of one weight, in rows of the batch
     NARROWEST_PAIRED = 32  # a narrower layer loses more in conversion than bfloat16 gains
 
 
 cdef bint is_wide(const Layer* layer, Py_ssize_t batch_size) noexcept:
     """Whether its weights outweigh a batch's activations, while those fit in L2."""
-    return (min(layer.fan_in, layer.fan_out) >= 2 * max(batch_size, <Py_ssize_t>PANEL)
+    return (layer.fan_in * layer.fan_out >= max(batch_size * (layer.fan_in + layer.fan_out), <Py_ssize_t>FEWEST_WIDE)
             and batch_size * layer.fan_in * <Py_ssize_t>sizeof(real) <= 4 * GROUP_BYTES)
 
 
