@@ -154,7 +154,9 @@ INLINE void store_mask(uint8_t *to, vec gate) {
     memcpy(to, &bytes, LANES);
 }
 
-INLINE void prefetch(const void *address) { __builtin_prefetch(address); }
-INLINE void prefetch_to_write(const void *address) { __builtin_prefetch(address, 1); }
+/* Without the empty statement, GCC deletes a function that only prefetches, as one without effects. */
+#define PREFETCH(address, to_write) (__builtin_prefetch(address, to_write), ({ __asm__ volatile(""); }))
+INLINE void prefetch(const void *address) { PREFETCH(address, 0); }
+INLINE void prefetch_to_write(const void *address) { PREFETCH(address, 1); }
 
 #endif
