@@ -17,7 +17,8 @@ GENERATED = Path("build/generated")
 
 # Never -ffast-math, which changes denormals for the whole process, nor -march=native.
 FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"]
-FLAGS += ["-fno-wrapv", "-Wno-unused-function"]
+# The kernels are vectorised already; packing their address arithmetic into vectors only slows the tile.
+FLAGS += ["-fno-wrapv", "-fno-tree-slp-vectorize", "-Wno-unused-function"]
 INSTRUCTION_SETS = {"baseline": []}
 if platform.machine() == "x86_64":
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mprfchw"]

@@ -90,7 +90,7 @@ def _peer_speeds(peer, networks, seconds, epoch_flops):
     return speeds
 
 
-def peer_speeds(peer, networks, seconds=0.3, epoch_flops=2e10):
+def peer_speeds(peer, networks, seconds=0.3, epoch_flops=1e11):
     """At the better thread count for each network. Set-up and compilation are not counted."""
     runs = [in_process(_peer_speeds, peer, networks, seconds, epoch_flops, threads=count) for count in THREAD_COUNTS]
     return [max(speeds) for speeds in zip(*runs, strict=True)]

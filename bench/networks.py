@@ -29,7 +29,7 @@ class Network(NamedTuple):
         weights = [fan_in * fan_out for fan_in, fan_out in pairwise(self.sizes)]
         return 6 * sum(weights) - 2 * weights[0]
 
-    def data(self, dtype="float32", epoch_flops=2e10):
+    def data(self, dtype="float32", epoch_flops=1e11):
         """Whole batches of random rows. The labels are noise, so that the gradients never vanish."""
         batches = max(min(int(epoch_flops / self.flops_per_row), 32768) // self.batch, 4)
         rng = np.random.default_rng(0)
