@@ -17,7 +17,8 @@ n_points = 6 if args.small else 40
 def weights_after(max_iter=1500, **penalty):
     """Full-batch gradient descent from zero."""
     settings = {"solver": "sgd", "momentum": 0.0, "learning_rate_init": 0.03, "n_iter_no_change": None, "alpha": 0.0}
-    model = MLPRegressor.plain((), init="lecun", max_iter=max_iter, random_state=0, **settings, **penalty)
+    model = MLPRegressor.plain((), warm_start=True, max_iter=max_iter, random_state=0, **settings, **penalty)
+    model.coefs_, model.intercepts_ = [np.zeros((2, 1))], [np.zeros(1)]
     return model.fit(X, y).coefs_[0][:, 0]
 
 

@@ -12,8 +12,8 @@ from fastmlp._training.evaluation import sample_of
 
 MOST_LOGITS = 200_000
 # Gaussian priors keep a few validation rows from deciding too much. They are in units of rows.
-SLOPE_PRIOR = 4.0
-BIAS_PRIOR = 1.0
+SLOPE_PRIOR = 15.0
+BIAS_PRIOR = 4.0
 
 
 class Calibration(NamedTuple):

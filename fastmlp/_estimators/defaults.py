@@ -1,7 +1,9 @@
-"""What "auto" means. It depends on the data's size and kind alone; docs/defaults.md gives the reasons."""
+"""What "auto" means. It depends on the data's size and kind alone; docs/tables.md gives the reasons."""
 
 import math
 from typing import Any, NamedTuple
+
+from sklearn.base import is_classifier
 
 from fastmlp._estimators.parameters import Parameters
 
@@ -17,14 +19,20 @@ NEED_MINIBATCHES = (
     "target_noise",
     "average",
 )
-CONTINUED_SHARE = 0.25
+SMALL_TABLE = 2500  # rows
+WIDE_TABLE = 256  # columns
 
 
 class Problem(NamedTuple):
     n_rows: int  # of training
-    n_inputs: int
+    n_columns: int
     is_classification: bool
     is_calibrated: bool
+    rarest_share: float  # of a class among the training rows, over an even share
+
+
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
 
 
 def holds_out(parameters: Parameters) -> bool:
@@ -34,32 +42,45 @@ def holds_out(parameters: Parameters) -> bool:
 def validation_fraction(parameters: Parameters, n_rows: int) -> float:
     if parameters.validation_fraction != "auto":
         return float(parameters.validation_fraction)
-    return min(0.1, 100_000 / n_rows)
+    wanted = 2000 if is_classifier(parameters) else 500  # a label tells less than a number
+    return min(_clip(wanted / n_rows, 0.1, 0.2), 100_000 / n_rows)
 
 
 def batch_size(setting: Any, n_rows: int) -> int:
     if setting == "scaled":
-        setting = min(max(n_rows // 16, 32), 256)
+        setting = _clip(n_rows // 40, 32, 256)
     return int(min(200 if setting == "auto" else setting, n_rows))
+
+
+def may_continue(parameters: Parameters) -> bool:
+    """Rows that the user set aside, or that a later call will validate on, stay unseen. Time is not set aside."""
+    return parameters.validation_split is None and not parameters.warm_start and parameters.max_time is None
+
+
+def continued_epochs(best_epochs: int, validation_share: float) -> int:
+    """The more rows were held out, the more there is left to learn."""
+    return math.ceil(best_epochs * min(4 * validation_share, 1))
 
 
 def choose(parameters: Parameters, problem: Problem) -> dict[str, Any]:
     """A value for each parameter that can be "auto"."""
-    steps_per_epoch = math.ceil(problem.n_rows / batch_size(parameters.batch_size, problem.n_rows))
+    n_rows = problem.n_rows
+    steps_per_epoch = math.ceil(n_rows / batch_size(parameters.batch_size, n_rows))
 
     def epochs(usual: int, fewest_steps: int, most_steps: int) -> int:
-        steps = min(max(usual * steps_per_epoch, fewest_steps), most_steps)
-        return max(math.ceil(steps / steps_per_epoch), 2)
+        return max(math.ceil(_clip(usual * steps_per_epoch, fewest_steps, most_steps) / steps_per_epoch), 2)
 
+    is_small, is_wide = n_rows < SMALL_TABLE, problem.n_columns > WIDE_TABLE
+    smooths = problem.is_calibrated and parameters.early_stopping
     choices = {
-        "hidden_layer_sizes": (128, 128, 128),
-        "learning_rate_init": 0.006,
-        "max_iter": epochs(200, 6000, 400_000),
-        "n_iter_no_change": epochs(16, 300, 20_000),
+        "hidden_layer_sizes": (128, 128) if is_small else (256, 128) if is_wide else (128, 128, 128),
+        "learning_rate_init": 0.002 if is_wide else _clip(1e-4 * math.sqrt(n_rows), 0.002, 0.006),
+        "max_iter": epochs(200, 6000, 400_000) if parameters.early_stopping else epochs(30, 400, 100_000),
+        "n_iter_no_change": epochs(20, 400 if is_small else 800, 20_000),
         "weight_decay": 0.1,
-        "dropout": 0.1,
+        "dropout": 0.15 if is_wide or (is_small and problem.is_classification) else 0.07,
         "average": 0.995,
-        "label_smoothing": 0.1 if problem.is_calibrated else 0.0,
+        "label_smoothing": 0.1 * min(2 * problem.rarest_share, 1) if smooths else 0.0,
         "scoring": "brier" if problem.is_classification else "loss",
     }
     if parameters.solver == "lbfgs":

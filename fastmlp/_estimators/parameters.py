@@ -35,8 +35,6 @@ class Parameters:
     hidden_layer_sizes : sequence of int or "auto"
         ``()`` is a linear model.
     activation : {"relu", "leaky_relu", "silu", "gelu", "tanh", "logistic", "identity"}
-    init : {"lecun", "glorot"}
-        N(0, 1/fan_in) with a last layer of zeros, or scikit-learn's initial weights.
     solver : {"adam", "sgd", "lbfgs"}
     batch_size : int, "auto" or "scaled"
         "auto" is scikit-learn's 200 rows. "scaled" follows the number of rows.
@@ -67,8 +65,9 @@ class Parameters:
         What early stopping watches.
     validation_split : scikit-learn splitter or None
         Its last split replaces the stratified random one.
-    refit : bool
-        Train again on training and validation rows, for the best number of epochs.
+    refit : bool, "continue" or "auto"
+        After early stopping, train on training and validation rows together: from the start for the best number of
+        epochs, or on from the best epoch for a few. "auto" continues unless you chose the validation rows.
     preprocess : {"auto", "scale", None}
         Scale, fill and encode the columns and scale the targets. "auto" also embeds the numbers.
     categorical_features : "from_dtype", None, names, positions or a mask
@@ -88,7 +87,6 @@ nesterovs_momentum, validation_fraction, beta_1, beta_2, epsilon, max_fun
 
     hidden_layer_sizes: Any = "auto"
     activation: str = "silu"
-    init: str = "lecun"
 
     solver: str = "adam"
     batch_size: Any = "scaled"
@@ -124,7 +122,7 @@ nesterovs_momentum, validation_fraction, beta_1, beta_2, epsilon, max_fun
     n_iter_no_change: Any = "auto"
     tol: float = 0.0
     scoring: Any = "auto"
-    refit: bool = False
+    refit: Any = "auto"
 
     preprocess: str | None = "auto"
     categorical_features: Any = "from_dtype"
@@ -140,7 +138,6 @@ nesterovs_momentum, validation_fraction, beta_1, beta_2, epsilon, max_fun
 PLAIN: dict[str, Any] = {
     "hidden_layer_sizes": (100,),
     "activation": "relu",
-    "init": "glorot",
     "batch_size": "auto",
     "learning_rate_init": 0.001,
     "warmup_steps": 0,
@@ -155,6 +152,7 @@ PLAIN: dict[str, Any] = {
     "n_iter_no_change": 10,
     "tol": 1e-4,
     "scoring": "loss",
+    "refit": False,
     "preprocess": None,
     "precision": None,
 }
@@ -162,7 +160,6 @@ PLAIN: dict[str, Any] = {
 RULES: dict[str, Rule] = {
     "hidden_layer_sizes": AUTO | one_or_many(COUNT),
     "activation": one_of(*ACTIVATIONS),
-    "init": one_of("lecun", "glorot"),
     "solver": one_of(*SOLVERS),
     "batch_size": one_of("scaled", "auto") | COUNT,
     "learning_rate": one_of("constant", "cosine", "adaptive", "invscaling"),

@@ -18,6 +18,7 @@ from fastmlp._estimators.rows import (
     rows_with_weight,
     splits_of,
 )
+from fastmlp._table.arrays import stack
 from fastmlp._table.encoding import learn_encoding
 from fastmlp._table.frames import Table
 from fastmlp._table.schema import Schema, learn_schema
@@ -70,6 +71,20 @@ class Prepared(NamedTuple):
     validation: Examples | None
     training_source: Labelled
     validation_source: Labelled
+
+    def all_rows(self) -> Examples:
+        """Training and validation rows together, in the user's order."""
+        training, validation = self.training, self.validation
+        sources = self.training_source, self.validation_source
+        assert validation is not None
+        if sources[0] is sources[1]:
+            is_used = np.zeros(len(training.targets), bool)
+            is_used[training.rows] = is_used[validation.rows] = True
+            rows = None if is_used.all() else np.flatnonzero(is_used)
+            return examples_of(training.X, training.targets, rows, sources[0].weights)
+        weights = np.concatenate([np.ones(len(part.y)) if part.weights is None else part.weights for part in sources])
+        targets = np.concatenate([training.targets, validation.targets])
+        return examples_of(stack(training.X, validation.X), targets, np.flatnonzero(weights), weights)
 
 
 def hold_out(model: NetworkModel, data: Labelled, groups: Any, seed: int) -> tuple[Array | None, Array | None]:

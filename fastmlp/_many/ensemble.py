@@ -20,11 +20,13 @@ from fastmlp._estimators.classifier import MLPClassifier
 from fastmlp._estimators.regressor import MLPRegressor
 from fastmlp._estimators.targets import middle_r2
 from fastmlp._many import intervals, resampling
-from fastmlp._many.members import Data, HeldOut, Part, fit_on, held_out_outputs, outputs_of, pooled
+from fastmlp._many.members import Data, HeldOut, Part, fit_on, held_out_outputs, outputs_of, pooled, refitted
 from fastmlp._many.workers import Workers
 from fastmlp._saving.saveable import Saveable, public
 from fastmlp._table.frames import Table
 
+# Averaging removes variance, so a member can afford more capacity than a model on its own.
+DEFAULT_MEMBER: dict[str, Any] = {}
 CHUNK_ROWS = 2**16
 RULES = {
     "n_estimators": COUNT,
@@ -71,14 +73,17 @@ class Ensemble(Saveable, BaseEstimator, ABC):
         seed = seed_from(template.random_state if self.random_state is None else self.random_state)
         parts = self._parts(data, template, seed)
         seeds = np.random.default_rng(seed).integers(2**32, size=len(parts)).tolist()
-        tasks = [(clone(template).set_params(random_state=own), part) for own, part in zip(seeds, parts, strict=True)]
+        refit = template.refit
+        if refit == "auto":  # a bootstrap's or a splitter's rows are the user's choice
+            refit = "continue" if self.resample in ("folds", None) and defaults.may_continue(template) else False
+        tasks = [(clone(template).set_params(random_state=own), part, refit) for own, part in zip(seeds, parts, strict=True)]
         with Workers(data, self.n_jobs, self.verbose, template.verbose) as workers:
             members, outputs = zip(*workers.map(_fit_member, tasks), strict=True)
             held_out = pooled(data, parts, list(outputs))
             return self._assemble(workers, data, list(members), np.ones(len(members)), held_out, seed)
 
     def _template(self) -> Any:
-        return self._member_type() if self.estimator is None else self.estimator
+        return self._member_type(**DEFAULT_MEMBER) if self.estimator is None else self.estimator
 
     def _parts(self, data: Data, template: Any, seed: int) -> list[Part]:
         if self.resample == "folds":
@@ -141,11 +146,14 @@ class Ensemble(Saveable, BaseEstimator, ABC):
         return get_tags(self._template())
 
 
-def _fit_member(data: Data, task: tuple[Any, Part], n_threads: int) -> tuple[Any, Array | None]:
-    estimator, part = task
-    # A refit would train on the held-out rows, which the score and the intervals must not have seen.
+def _fit_member(data: Data, task: tuple[Any, Part, bool | str], n_threads: int) -> tuple[Any, Array | None]:
+    """The held-out outputs are taken before any refit trains on those rows."""
+    estimator, part, refit = task
     member = fit_on(data, estimator, part, n_threads, refit=False)
-    return member, held_out_outputs(data, member, part, n_threads)
+    outputs = held_out_outputs(data, member, part, n_threads)
+    if refit and member.early_stopping and outputs is not None:
+        member = refitted(data, member, part, n_threads, refit)
+    return member, outputs
 
 
 @public

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class Part(NamedTuple):
 def fit_on(
     data: Data, estimator: Any, part: Part, n_threads: int, y: Any = None, callback: Any = None, **params: Any
 ) -> Any:
-    """A fitted clone. ``params`` apply to this fit alone."""
+    """A fitted copy. ``params`` apply to this fit alone."""
     counts = np.bincount(part.training, minlength=data.n_rows)
     if part.validates and len(part.held_out):
         folds = np.full(data.n_rows, -1, np.int8)
@@ -68,13 +69,25 @@ def fit_on(
         counts[part.held_out] = 1
         params["validation_split"] = PredefinedSplit(folds)
     weights = data.weights if (counts == 1).all() else counts * (1.0 if data.weights is None else data.weights)
-    params["verbose"] = False
+    params = {"warm_start": False, **params, "verbose": False}
 
-    model = clone(estimator).set_params(**params)
+    model = (copy if params["warm_start"] else clone)(estimator).set_params(**params)
     groups = None if params.get("validation_split") else data.groups
     with threads_limited(model, n_threads):
         model.fit(data.X, data.y if y is None else y, weights, groups=groups, callback=callback)
     return model.set_params(**{name: getattr(estimator, name) for name in params})
+
+
+def refitted(data: Data, model: Any, part: Part, n_threads: int, kind: bool | str, **params: Any) -> Any:
+    """A model that stopped early on ``part``, after a refit of this kind on the held-out rows too."""
+    if kind != "continue":
+        return fit_on(data, model, part, n_threads, refit=kind, **params)
+    # A warm start of one epoch leads into the refit without repeating the first stage.
+    params |= {"warm_start": True, "max_iter": 1, "n_iter_no_change": None, "refit": kind}
+    result = fit_on(data, model, part, n_threads, **params)
+    result.n_iter_ += model.n_iter_
+    result.stop_reason_, result.resolved_params_ = model.stop_reason_, model.resolved_params_
+    return result
 
 
 @contextmanager

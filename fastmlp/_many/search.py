@@ -31,7 +31,7 @@ from fastmlp._core.records import Array
 from fastmlp._estimators.base import BaseMLP
 from fastmlp._many import resampling
 from fastmlp._many.ensemble import MLPEnsembleClassifier, MLPEnsembleRegressor
-from fastmlp._many.members import Data, Part, fit_on
+from fastmlp._many.members import Data, Part, fit_on, refitted
 from fastmlp._many.selection import select
 from fastmlp._many.space import candidates
 from fastmlp._many.trials import Plan, Trial, bars_from, run_trial
@@ -173,7 +173,7 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
 
         models = {index: trials[index].models for index in (best, *chosen)}
         if self.refit:
-            tasks = [(trials[index].models[0], part, REFIT_COST * trials[index].seconds, deadline) for index in models]
+            tasks = [(trials[index], part, deadline) for index in models]
             for index, model in zip(list(models), workers.map(_refit, tasks), strict=True):
                 models[index] = models[index] if model is None else [model]
 
@@ -231,17 +231,19 @@ def _no_result(trials: dict[int, Trial]) -> ValueError:
     return ValueError("scoring gave NaN for every trial. Use more rows, or another scoring.")
 
 
-def _refit(data: Data, task: tuple[Any, Part, float, float], n_threads: int) -> Any:
+def _refit(data: Data, task: tuple[Trial, Part, float], n_threads: int) -> Any:
     """The model trained on all rows, or None where the trial's own model must serve."""
-    model, part, seconds, deadline = task
-    if (left := deadline - time.time()) < seconds:
+    trial, part, deadline = task
+    model = trial.models[0]
+    if (left := deadline - time.time()) < REFIT_COST * trial.seconds:
         return None
     limits: dict[str, Any] = {"max_time": left} if left < (model.max_time or math.inf) else {}
-    if not (part.validates and model.early_stopping):
-        part = Part(data.rows, resampling.NO_ROWS)
-        limits |= {} if model.early_stopping else {"validation_split": None}
+    kind = "continue" if model.refit in ("auto", "continue") else True
     try:
-        return fit_on(data, model, part, n_threads, refit=True, **limits)
+        if part.validates and model.early_stopping:
+            return refitted(data, model, part, n_threads, kind, **limits)
+        limits |= {} if model.early_stopping else {"validation_split": None}
+        return fit_on(data, model, Part(data.rows, resampling.NO_ROWS), n_threads, refit=kind, **limits)
     except DivergenceError:
         return None
 

@@ -13,14 +13,14 @@ MOST_GRID_POINTS = 100_000
 
 def default_space(estimator: Any) -> dict[str, Any]:
     space = {
-        "hidden_layer_sizes": [(width,) * depth for width in (64, 128, 192, 256, 384) for depth in (2, 3, 4)],
-        "activation": ["silu", "gelu", "relu", "leaky_relu"],
-        "learning_rate_init": loguniform(0.002, 0.012),
+        "hidden_layer_sizes": [(width,) * depth for width in (64, 128, 192, 256) for depth in (2, 3, 4)],
+        "activation": ["silu", "silu", "gelu", "relu"],
+        "learning_rate_init": loguniform(0.0015, 0.008),
         "batch_size": [64, 128, 256],
-        "weight_decay": loguniform(0.02, 0.5),
-        "l1": [0.0, 0.0, 0.0, 0.01, 0.1],
-        "l2": [0.0, 0.0, 0.01, 0.1, 1.0],
-        "dropout": [0.0, 0.05, 0.1, 0.15, 0.25, 0.4],
+        "weight_decay": loguniform(0.02, 0.25),
+        "l1": [0.0, 0.0, 0.0, 0.003, 0.03],
+        "l2": [0.0, 0.0, 0.0, 0.03, 0.3],
+        "dropout": [0.0, 0.03, 0.07, 0.1, 0.15, 0.25],
     }
     if estimator.preprocess is not None:
         space["preprocess"] = ["auto", "auto", "scale"]

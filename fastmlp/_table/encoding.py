@@ -1,5 +1,7 @@
 """Learns the ``Encoding`` that the core applies, from the training rows of a compact matrix."""
 
+import math
+
 import numpy as np
 
 from fastmlp._core.records import Array, Encoding, Source, SparseRows
@@ -8,9 +10,9 @@ from fastmlp._table.statistics import bin_edges, column_ranges, mean_of_present,
 
 SAMPLED_CELLS, FEWEST_SAMPLED_ROWS, MOST_SAMPLED_ROWS = 2_000_000, 500, 10_000
 LIMIT = 3.0  # of a scaled number
-MOST_BINS = 16
+FEWEST_BINS, MOST_BINS = 16, 20
 RAMP_BUDGET = 256
-RAMP_HEIGHT = 0.5
+LOWEST_RAMP, HIGHEST_RAMP = 0.3, 0.5
 NO_INDICES = np.zeros(0, np.int64)
 
 
@@ -35,8 +37,12 @@ def learn_encoding(
     encoding = _scaling(X.shape[1], numbers, centers, scales, LIMIT)._replace(
         categorical_columns=categorical, category_starts=_starts(category_counts[categorical]), flag_columns=flags
     )
-    bins = min(MOST_BINS, RAMP_BUDGET // max(np.count_nonzero(spreads), 1)) if embed else 0
-    return _with_ramps(encoding, (sample - centers) * scales, weights, bins) if bins > 1 else encoding
+    bins = min(max(math.isqrt(len(sample)) // 5, FEWEST_BINS), MOST_BINS, RAMP_BUDGET // max(np.count_nonzero(spreads), 1))
+    if not embed or bins < 2:
+        return encoding
+    # Lower ramps overfit less.
+    height = min(max(math.sqrt(len(sample)) / 120, LOWEST_RAMP), HIGHEST_RAMP)
+    return _with_ramps(encoding._replace(ramp_height=height), (sample - centers) * scales, weights, bins)
 
 
 def _starts(counts: Array | list[int]) -> Array:
@@ -44,7 +50,7 @@ def _starts(counts: Array | list[int]) -> Array:
 
 
 def _scaling(n_columns: int, numbers: Array, centers: Array, scales: Array, limit: float) -> Encoding:
-    ramps = NO_INDICES, _starts([]), np.zeros(0), np.zeros(0), np.zeros(0), RAMP_HEIGHT
+    ramps = NO_INDICES, _starts([]), np.zeros(0), np.zeros(0), np.zeros(0), 0.0
     return Encoding(n_columns, numbers, centers, scales, limit, *ramps, NO_INDICES, _starts([]), NO_INDICES)
 
 
@@ -82,13 +88,13 @@ def _with_ramps(encoding: Encoding, z: Array, weights: Array | None, bins: int) 
         edges = edges[np.diff(edges, prepend=-np.inf) > 1e-4 * np.maximum(np.abs(edges), 1e-3)]
         if len(edges) < 3:
             continue
-        slope = RAMP_HEIGHT / np.diff(edges)
+        slope = encoding.ramp_height / np.diff(edges)
         offset = -edges[:-1] * slope
         embedded.append(index)
         counts.append(len(slope))
         slopes.append(slope)
         offsets.append(offset)
-        floors.append(-mean_of_present(np.clip(z[:, [index]] * slope + offset, 0, RAMP_HEIGHT), weights))
+        floors.append(-mean_of_present(np.clip(z[:, [index]] * slope + offset, 0, encoding.ramp_height), weights))
     if not embedded:
         return encoding
     return encoding._replace(

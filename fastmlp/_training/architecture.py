@@ -60,19 +60,12 @@ class Checkpoint(NamedTuple):
         return self.weights if self.average is None else self.average
 
 
-def initial_weights(architecture: Architecture, scheme: str, seed: int, has_l1: bool) -> LayerArrays:
+def initial_weights(architecture: Architecture, seed: int) -> LayerArrays:
+    """Glorot's uniform weights and biases: the very ones that scikit-learn draws from this seed."""
+    random = np.random.RandomState(seed)
     coefs, intercepts = [], []
-    if scheme == "glorot":  # the very weights that scikit-learn draws from this seed
-        legacy = np.random.RandomState(seed)
-        for fan_in, fan_out in pairwise(architecture.sizes):
-            bound = np.sqrt((2 if architecture.activation == "logistic" else 6) / (fan_in + fan_out))
-            coefs.append(legacy.uniform(-bound, bound, (fan_in, fan_out)).astype(architecture.dtype, copy=False))
-            intercepts.append(legacy.uniform(-bound, bound, fan_out))
-    else:
-        generator = np.random.default_rng(seed)
-        for fan_in, fan_out in pairwise(architecture.sizes):
-            coefs.append(generator.standard_normal((fan_in, fan_out), np.float32) / fan_in**0.5)
-            intercepts.append(np.zeros(fan_out))
-        if not has_l1:  # a last layer of zeros passes no gradient down, and L1 would erase every other layer
-            coefs[-1][:] = 0
-    return [array.astype(architecture.dtype, copy=False) for array in coefs + intercepts]
+    for fan_in, fan_out in pairwise(architecture.sizes):
+        bound = np.sqrt((2 if architecture.activation == "logistic" else 6) / (fan_in + fan_out))
+        coefs.append(random.uniform(-bound, bound, (fan_in, fan_out)).astype(architecture.dtype, copy=False))
+        intercepts.append(random.uniform(-bound, bound, fan_out).astype(architecture.dtype, copy=False))
+    return coefs + intercepts

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastmlp._training.architecture import LayerArrays
 from fastmlp._training.evaluation import Evaluator
 from fastmlp._training.learner import Learner
 
@@ -18,6 +19,12 @@ def diverged(evidence: str) -> DivergenceError:
         f"Training diverged: {evidence}. Lower learning_rate_init, or scale the inputs and targets"
         " (preprocess='auto' does)."
     )
+
+
+def require_finite(arrays: LayerArrays) -> LayerArrays:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise diverged("some weights became NaN or infinite")
+    return arrays
 
 
 def check_growth(learner: Learner, last_loss: float) -> None:
