@@ -99,7 +99,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=1, help="processes; each fit still has one thread")
     args = parser.parse_args()
     tables = load_tables(args.folder)
-    runs = list(product(args.contenders, tables, range(args.splits)))
+    runs = list(product(args.contenders, sorted(tables, key=lambda table: -len(table.y)), range(args.splits)))
     results = joblib.Parallel(args.jobs)(joblib.delayed(run_cached)(*each, args.cache) for each in runs)
     rows = [
         {"contender": name, "table": table.name, **result}

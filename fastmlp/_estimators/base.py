@@ -99,9 +99,9 @@ class BaseMLP(Saveable, NetworkModel):
             fit.run(callback, started)
         except KeyboardInterrupt:
             if fit.has_result:
-                self.__dict__ = vars(draft)
+                self.__dict__ = draft.__dict__
             raise
-        self.__dict__ = vars(draft)
+        self.__dict__ = draft.__dict__
         return self
 
     def hidden_activations(self, X: Any, layer: int = -1) -> Array:

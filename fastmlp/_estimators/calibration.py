@@ -13,6 +13,7 @@ from fastmlp._training.evaluation import sample_of
 MOST_LOGITS = 200_000
 # Gaussian priors keep a few validation rows from deciding too much. They are in units of rows.
 SLOPE_PRIOR = 15.0
+UNSTOPPED_SLOPE_PRIOR = 1.0  # without early stopping, a network may be overconfident by any amount
 BIAS_PRIOR = 4.0
 
 
@@ -29,7 +30,7 @@ class Calibration(NamedTuple):
         return arrays
 
 
-def fit_calibration(network: Any, validation: Examples, label_smoothing: float) -> Calibration:
+def fit_calibration(network: Any, validation: Examples, label_smoothing: float, stopped_early: bool) -> Calibration:
     n_outputs = network.head.n_outputs
     is_softmax = LOSSES[network.head.loss] == "softmax"
     examples = sample_of(validation, max(MOST_LOGITS // n_outputs, 2000), 0)
@@ -39,6 +40,11 @@ def fit_calibration(network: Any, validation: Examples, label_smoothing: float) 
     weights = np.ones(len(logits)) if examples.relative_weights is None else examples.select(examples.relative_weights)
     weights = (weights / weights.mean(dtype=float))[:, None]
     expected = np.log1p(3 * label_smoothing)  # smoothing leaves the logits too small
+    slope_prior = SLOPE_PRIOR if stopped_early else UNSTOPPED_SLOPE_PRIOR
+    # A rare class's bias must be free to make up for a change of slope.
+    shares = (weights * truth).mean(axis=0)
+    evenness = shares * n_outputs if is_softmax else 2 * np.minimum(shares, 1 - shares)
+    bias_priors = BIAS_PRIOR * np.where(shares > 0, np.clip(evenness, 0.02, 1), 1)
 
     def objective(point: Array) -> tuple[float, Array]:
         slope, biases = np.exp(point[0]), point[1:]
@@ -46,9 +52,9 @@ def fit_calibration(network: Any, validation: Examples, label_smoothing: float) 
         logs = log_softmax(scaled, axis=1) if is_softmax else log_expit(scaled)
         losses = -logs * truth if is_softmax else (1 - truth) * scaled - logs
         errors = weights * (np.exp(logs) - truth)
-        prior = SLOPE_PRIOR * (point[0] - expected) ** 2 + BIAS_PRIOR * np.sum(biases**2)
-        by_slope = slope * np.sum(errors * logits) + SLOPE_PRIOR * (point[0] - expected)
-        return np.sum(weights * losses) + prior / 2, np.append(by_slope, errors.sum(axis=0) + BIAS_PRIOR * biases)
+        prior = slope_prior * (point[0] - expected) ** 2 + np.sum(bias_priors * biases**2)
+        by_slope = slope * np.sum(errors * logits) + slope_prior * (point[0] - expected)
+        return np.sum(weights * losses) + prior / 2, np.append(by_slope, errors.sum(axis=0) + bias_priors * biases)
 
     bounds = [(-7, 4)] + [(None, None)] * n_outputs
     best = minimize(objective, np.zeros(1 + n_outputs), jac=True, bounds=bounds, options={"ftol": 1e-6}).x

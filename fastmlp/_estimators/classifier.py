@@ -121,7 +121,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         calibration = Calibration()
         if validation is not None:
             network = self._architecture.network(self._architecture.pack(arrays))
-            calibration = fit_calibration(network, validation, self.resolved_params_["label_smoothing"])
+            smoothing = self.resolved_params_["label_smoothing"]
+            calibration = fit_calibration(network, validation, smoothing, self.early_stopping)
         self.temperature_ = calibration.temperature
         return calibration.apply
 

@@ -62,6 +62,11 @@ def continued_epochs(best_epochs: int, validation_share: float) -> int:
     return math.ceil(best_epochs * min(4 * validation_share, 1))
 
 
+def member_layers(n_rows: int) -> tuple[int, ...]:
+    """Averaging removes variance, so an ensemble's member can afford more capacity than a model on its own."""
+    return (256, 256) if n_rows < SMALL_TABLE else (256, 256, 128)
+
+
 def choose(parameters: Parameters, problem: Problem) -> dict[str, Any]:
     """A value for each parameter that can be "auto"."""
     n_rows = problem.n_rows

@@ -120,7 +120,9 @@ class Fit:
         epochs = max(draft.best_iteration_ + 1 - len(history.loss), 1)
         if kind == "continue":
             start = Checkpoint(start.seed, draft._checkpoint.predicting)
-            epochs = defaults.continued_epochs(draft.best_iteration_ + 1, 1 - self.data.training.n_rows / examples.n_rows)
+            epochs = defaults.continued_epochs(
+                draft.best_iteration_ + 1, 1 - self.data.training.n_rows / examples.n_rows
+            )
             self.settings.max_iter = epochs
         self.settings.batch_size = defaults.batch_size(draft.batch_size, examples.n_rows)
         monitor = Monitor(self._learner(examples, start), None, StopRule(epochs, deadline=deadline), history, [])

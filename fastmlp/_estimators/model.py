@@ -57,7 +57,7 @@ class NetworkModel(Parameters, BaseEstimator, ABC):
 
     def _copy(self) -> Any:
         copy = object.__new__(type(self))
-        vars(copy).update(vars(self))
+        copy.__dict__ = dict(self.__dict__)
         return copy
 
     def _publish(self, arrays: LayerArrays) -> None:

@@ -53,7 +53,7 @@ class Labelled:
             first_outputs = np.arange(head.n_targets) * max(len(head.quantiles), 1)
             numbers = (numbers - head.output_offsets[first_outputs]) / head.output_scales[first_outputs]
         with np.errstate(over="ignore"):
-            return np.require(numbers, dtype, "CA")
+            return np.require(numbers, dtype, ("C", "A"))
 
 
 def examples_of(X: Source, targets: Array, rows: Array | None, weights: Array | None) -> Examples:

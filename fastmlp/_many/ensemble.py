@@ -25,8 +25,6 @@ from fastmlp._many.workers import Workers
 from fastmlp._saving.saveable import Saveable, public
 from fastmlp._table.frames import Table
 
-# Averaging removes variance, so a member can afford more capacity than a model on its own.
-DEFAULT_MEMBER: dict[str, Any] = {}
 CHUNK_ROWS = 2**16
 RULES = {
     "n_estimators": COUNT,
@@ -41,7 +39,7 @@ class Ensemble(Saveable, BaseEstimator, ABC):
     """Parameters
     ----------
     estimator : estimator or None
-        The model of each member.
+        The model of each member. None is the default estimator with wider layers.
     n_estimators : int
         A splitter decides this itself.
     resample : "folds", "bootstrap", a scikit-learn splitter, or None
@@ -70,20 +68,24 @@ class Ensemble(Saveable, BaseEstimator, ABC):
         if not isinstance(template, self._member_type):
             raise TypeError(f"estimator must be a fastmlp.{self._member_type.__name__}; got {template!r}.")
         data = Data(template, X, y, sample_weight, groups)
+        if self.estimator is None:
+            template.set_params(hidden_layer_sizes=defaults.member_layers(len(data.rows)))
         seed = seed_from(template.random_state if self.random_state is None else self.random_state)
         parts = self._parts(data, template, seed)
         seeds = np.random.default_rng(seed).integers(2**32, size=len(parts)).tolist()
         refit = template.refit
         if refit == "auto":  # a bootstrap's or a splitter's rows are the user's choice
             refit = "continue" if self.resample in ("folds", None) and defaults.may_continue(template) else False
-        tasks = [(clone(template).set_params(random_state=own), part, refit) for own, part in zip(seeds, parts, strict=True)]
+        tasks = [
+            (clone(template).set_params(random_state=own), part, refit) for own, part in zip(seeds, parts, strict=True)
+        ]
         with Workers(data, self.n_jobs, self.verbose, template.verbose) as workers:
             members, outputs = zip(*workers.map(_fit_member, tasks), strict=True)
             held_out = pooled(data, parts, list(outputs))
             return self._assemble(workers, data, list(members), np.ones(len(members)), held_out, seed)
 
     def _template(self) -> Any:
-        return self._member_type(**DEFAULT_MEMBER) if self.estimator is None else self.estimator
+        return self._member_type() if self.estimator is None else self.estimator
 
     def _parts(self, data: Data, template: Any, seed: int) -> list[Part]:
         if self.resample == "folds":
@@ -112,8 +114,8 @@ class Ensemble(Saveable, BaseEstimator, ABC):
         fitted |= self._learn_from(data, members[0], held_out)
         if data.classes is None:
             fitted["_spread"] = intervals.learn_spread(workers, data, held_out, members[0], seed, deadline)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(fitted)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(fitted)
         return self
 
     @abstractmethod
@@ -132,7 +134,7 @@ class Ensemble(Saveable, BaseEstimator, ABC):
             result[first : first + CHUNK_ROWS] = values
         return result
 
-    def _mean(self, outputs: Array, _: Any = None) -> Array:
+    def _mean(self, outputs: Array, _: Any = None) -> Any:
         return sum(weight * values for weight, values in zip(self.weights_, outputs, strict=True))
 
     def _restore(self) -> None:

@@ -22,12 +22,12 @@ def write(state: Any, path: str | os.PathLike[str]) -> None:
         arrays[name := f"array_{len(arrays)}"] = array
         return {"array": name}
 
-    document = np.frombuffer(json.dumps(state, default=refer).encode(), np.uint8)
+    arrays[DOCUMENT] = np.frombuffer(json.dumps(state, default=refer).encode(), np.uint8)
     target = Path(path).resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with open(partial, "xb") as file:
-            np.savez(file, **{DOCUMENT: document}, **arrays)
+            np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
@@ -39,6 +39,7 @@ def write(state: Any, path: str | os.PathLike[str]) -> None:
 
 def read(file: Any) -> Any:
     with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        assert archive.zip is not None
         size = sum(member.file_size for member in archive.zip.infolist())
         require_memory(size, "The saved model", "Load it on a larger machine.")
         if damaged := archive.zip.testzip():

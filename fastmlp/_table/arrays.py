@@ -67,7 +67,7 @@ def sparse_rows(X: Any) -> SparseRows:
     """From the result of ``checked_csr``, or rows of it."""
     dtype = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
     parts = zip((X.data, X.indices, X.indptr), (dtype, np.int32, np.int64), strict=True)
-    values, columns, row_starts = (np.require(part, kind, "CA") for part, kind in parts)
+    values, columns, row_starts = (np.require(part, kind, ("C", "A")) for part, kind in parts)
     return SparseRows(values, columns, row_starts, X.shape)
 
 

@@ -37,7 +37,9 @@ def learn_encoding(
     encoding = _scaling(X.shape[1], numbers, centers, scales, LIMIT)._replace(
         categorical_columns=categorical, category_starts=_starts(category_counts[categorical]), flag_columns=flags
     )
-    bins = min(max(math.isqrt(len(sample)) // 5, FEWEST_BINS), MOST_BINS, RAMP_BUDGET // max(np.count_nonzero(spreads), 1))
+    bins = min(
+        max(math.isqrt(len(sample)) // 5, FEWEST_BINS), MOST_BINS, RAMP_BUDGET // max(int(np.count_nonzero(spreads)), 1)
+    )
     if not embed or bins < 2:
         return encoding
     # Lower ramps overfit less.

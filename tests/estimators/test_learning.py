@@ -13,6 +13,12 @@ from fastmlp import MLPClassifier, MLPRegressor
 from tests.data import classification, regression
 
 
+def test_l1_under_the_defaults_still_learns():
+    X, y = regression(600)
+    model = MLPRegressor(l1=0.3, random_state=0).fit(X, y)
+    assert model.score(X, y) > 0.9 and (model.coefs_[0] == 0).mean() > 0.3
+
+
 def test_l1_removes_noise_features(rng):
     X = rng.normal(size=(1500, 100))
     y = X[:, 0] * X[:, 1] + np.sin(X[:, 2]) + X[:, 3] - X[:, 4] + 0.3 * rng.normal(size=1500)

@@ -74,7 +74,7 @@ def test_the_split_is_stratified_and_leaves_every_class_in_training():
         assert list(np.bincount(strata[validation])) == [50, 30, 18]
 
 
-@pytest.mark.parametrize("n_rows", [2, 3, 8])
+@pytest.mark.parametrize("n_rows", [2, 3, 5])
 def test_data_too_small_to_split_still_fits(n_rows):
     X, y = np.arange(n_rows)[:, None], np.arange(n_rows) >= n_rows / 2
     model = MLPClassifier(random_state=0).fit(X, y)
@@ -146,3 +146,19 @@ def test_the_progress_bar_shows_both_losses(capsys):
     MLPRegressor(verbose=True, max_iter=3, n_iter_no_change=None).fit(*regression())
     shown = capsys.readouterr().err
     assert "3/3" in shown and " loss=" in shown and "validation_loss=" in shown
+
+
+def test_the_defaults_go_on_to_learn_from_the_held_out_rows():
+    X, y = regression()
+    stopped, continued = (MLPRegressor(refit=refit, random_state=0).fit(X, y) for refit in (False, "auto"))
+    held_out = random_split(len(X), 0.2, None, 0)[1]
+    X, y = X[held_out], y[held_out]
+    assert stopped.score(X, y) == pytest.approx(stopped.best_validation_score_, abs=1e-6)
+    assert continued.validation_loss_curve_ == stopped.validation_loss_curve_
+    assert continued.score(X, y) > stopped.score(X, y) + 0.01
+
+
+def test_the_users_own_validation_rows_are_never_trained_on_by_default():
+    X, y = regression()
+    model = MLPRegressor(random_state=0).fit(X[:150], y[:150], X_val=X[150:], y_val=y[150:])
+    assert model.best_validation_score_ == pytest.approx(model.score(X[150:], y[150:]), abs=1e-6)

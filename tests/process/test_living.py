@@ -135,7 +135,9 @@ def test_an_interrupted_fit_keeps_its_best_epoch(early_stopping):
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y, callback=interrupt)
     assert model.stop_reason_ == "interrupted"
-    assert_same_weights(model, MLPRegressor(early_stopping=early_stopping, **ENDLESS | {"max_iter": 80}).fit(X, y))
+    assert_same_weights(
+        model, MLPRegressor(early_stopping=early_stopping, refit=False, **ENDLESS | {"max_iter": 80}).fit(X, y)
+    )
 
 
 def test_ctrl_c_in_a_prediction():

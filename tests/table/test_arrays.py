@@ -83,7 +83,7 @@ def peak_bytes(call):
 
 
 def test_sparse_input_is_never_made_dense(rng):
-    n = 20_000
+    n = 50_000
     wide = sparse.csr_array((np.ones(n), rng.permutation(n), np.arange(n + 1)), shape=(n, n))
     assert peak_bytes(lambda: fit(wide, rng.normal(size=n)).predict(wide)) < n * n / 10
 
