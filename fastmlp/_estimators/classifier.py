@@ -11,9 +11,8 @@ from sklearn.utils.metaestimators import available_if
 
 from fastmlp._checks import AUTO, BOOLEAN, PROBABILITY, RATE, Rule, one_of
 from fastmlp._core.records import LOSSES, Array, Examples, Head, Output
-from fastmlp._estimators import labels
+from fastmlp._estimators import calibration, labels
 from fastmlp._estimators.base import BaseMLP, takes_minibatches
-from fastmlp._estimators.calibration import Calibration, fit_calibration
 from fastmlp._estimators.parameters import PLAIN, RULES, Parameters
 from fastmlp._saving.saveable import public
 from fastmlp._training.architecture import LayerArrays
@@ -117,14 +116,18 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             return None
         return labels.class_factors(self.class_weight, self.classes_, numbers, weights)
 
-    def _calibrated(self, arrays: LayerArrays, validation: Examples | None) -> Callable[[LayerArrays], LayerArrays]:
-        calibration = Calibration()
-        if validation is not None:
-            network = self._architecture.network(self._architecture.pack(arrays))
+    def _calibrated(self, arrays: LayerArrays, validation: Examples | None, is_refit: bool) -> LayerArrays:
+        if validation is None or not self.calibrate:
+            self.temperature_ = 1.0
+            return arrays
+        network = self._architecture.network(self._architecture.pack(arrays))
+        if is_refit:
+            found = calibration.from_teacher(network, validation, self._network)
+        else:
             smoothing = self.resolved_params_["label_smoothing"]
-            calibration = fit_calibration(network, validation, smoothing, self.early_stopping)
-        self.temperature_ = calibration.temperature
-        return calibration.apply
+            found = calibration.from_labels(network, validation, smoothing, self.early_stopping)
+        self.temperature_ = found.temperature
+        return found.apply(arrays)
 
     def _restore(self) -> None:
         super()._restore()

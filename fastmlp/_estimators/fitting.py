@@ -33,13 +33,12 @@ class Fit:
         self.draft: Any = draft
         self.data, self.precision, self.is_partial, self.n_total = data, precision, is_partial, n_total
         self.has_result = False
-        self.calibrates = bool(getattr(draft, "calibrate", False)) and data.validation is not None
         shares = attributes.class_shares(draft, data, seed)
         problem = defaults.Problem(
             n_rows=math.ceil(n_total or ROWS_OF_A_STREAM) if is_partial else data.training.n_rows,
             n_columns=data.schema.n_columns,
             is_classification=is_classifier(draft),
-            is_calibrated=self.calibrates,
+            is_calibrated=bool(getattr(draft, "calibrate", False)) and data.validation is not None,
             rarest_share=1.0 if shares is None else float(shares.min() * len(shares)),
         )
         self.settings, resolved = recipe.resolve(draft, problem)
@@ -127,7 +126,7 @@ class Fit:
         self.settings.batch_size = defaults.batch_size(draft.batch_size, examples.n_rows)
         monitor = Monitor(self._learner(examples, start), None, StopRule(epochs, deadline=deadline), history, [])
         if self._train(monitor) != "max_time":
-            self._publish(monitor.learner.checkpoint(rewind=False))
+            self._publish(monitor.learner.checkpoint(rewind=False), is_refit=True)
 
     def _learner(self, examples: Examples, start: Checkpoint) -> Learner:
         smoothing = self.draft.resolved_params_.get("label_smoothing", 0.0)
@@ -143,12 +142,11 @@ class Fit:
 
     def _conclude(self, monitor: Monitor, reason: str) -> None:
         checkpoint = monitor.learner.checkpoint(rewind=monitor.restores_best or reason == "interrupted")
-        validation = self.data.validation if self.calibrates else None
-        self.calibrate = self.draft._calibrated(require_finite(checkpoint.predicting), validation)
-        self._publish(checkpoint)
+        self._publish(checkpoint, is_refit=False)
         attributes.describe_training(self.draft, monitor, reason)
         self.has_result = True
 
-    def _publish(self, checkpoint: Checkpoint) -> None:
-        self.draft._publish(self.calibrate(require_finite(checkpoint.predicting)))
-        self.draft._checkpoint = checkpoint
+    def _publish(self, checkpoint: Checkpoint, is_refit: bool) -> None:
+        draft = self.draft
+        draft._publish(draft._calibrated(require_finite(checkpoint.predicting), self.data.validation, is_refit))
+        draft._checkpoint = checkpoint

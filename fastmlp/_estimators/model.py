@@ -48,9 +48,9 @@ class NetworkModel(Parameters, BaseEstimator, ABC):
         """A function from ``_y_numbers`` to a factor for each row's weight."""
         return None
 
-    def _calibrated(self, arrays: LayerArrays, validation: Examples | None) -> Callable[[LayerArrays], LayerArrays]:
-        """Learns from these weights' validation outputs how to correct a last layer."""
-        return lambda arrays: arrays
+    def _calibrated(self, arrays: LayerArrays, validation: Examples | None, is_refit: bool) -> LayerArrays:
+        """The weights that are to predict."""
+        return arrays
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._network is not None

@@ -98,12 +98,14 @@ def test_defaults_keep_up_with_a_linear_model(name):
     assert cross_val_score(ours, X, y).mean() >= cross_val_score(linear, X, y).mean() - 0.03
 
 
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("early_stopping", [True, False])
-def test_probabilities_of_a_rare_class_are_calibrated(rng, early_stopping):
+def test_probabilities_of_a_rare_class_are_calibrated(early_stopping, seed):
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(60_000, 8))
     y = rng.random(len(X)) < 1 / (1 + np.exp(4.9 - 1.2 * X[:, 0] - X[:, 1]))
     assert y.mean() == pytest.approx(0.02, abs=0.003)
-    model = MLPClassifier(early_stopping=early_stopping, random_state=0).fit(X[:10_000], y[:10_000])
+    model = MLPClassifier(early_stopping=early_stopping, random_state=seed).fit(X[:10_000], y[:10_000])
     chances, outcomes = model.predict_proba(X[10_000:])[:, 1], y[10_000:]
     assert chances.mean() == pytest.approx(outcomes.mean(), rel=0.2)
     bins = np.array_split(np.argsort(chances), 10)
