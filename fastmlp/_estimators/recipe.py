@@ -80,7 +80,7 @@ def recipe_of(
         beta_1=settings.beta_1,
         beta_2=settings.beta_2,
         epsilon=settings.epsilon,
-        warmup_steps=settings.warmup_steps,
+        warmup_steps=min(settings.warmup_steps, 2**62),
         average=settings.average,
     )
     penalties = Penalties(

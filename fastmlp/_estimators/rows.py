@@ -35,6 +35,8 @@ def checked_weights(name: str, sample_weight: Any, n_rows: int) -> Array | None:
     weights = check_length(name, np.full(n_rows, weights) if weights.ndim == 0 else weights, n_rows)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError(f"{name} must be finite and not negative, but holds NaN, infinity or a negative number.")
+    if weights.max() > 1e280:
+        raise ValueError(f"{name} holds {weights.max():g}, so large that the total could overflow. Scale it down.")
     return weights
 
 

@@ -76,7 +76,9 @@ def flatten_fields(fields: dict[str, Any], portable: bool) -> dict[str, Any]:
 def _flatten_foreign(value: Any) -> Any:
     name = type(value).__name__
     if MODELS.get(name) is type(value):
-        return _tagged("model", [name, flatten_fields(value._saved_attributes(), True)])
+        attributes = dict(value._saved_attributes())
+        attributes.pop("_metadata_request", None)  # how a pipeline routes arguments is the pipeline's business
+        return _tagged("model", [name, flatten_fields(attributes, True)])
     if isinstance(value, np.generic):
         return _tagged("scalar", np.asarray(value))
     if isinstance(value, range) or hasattr(value, "__array__"):

@@ -16,6 +16,7 @@ SECOND = np.timedelta64(1, "s")
 EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 DAY, WEEK, YEAR = 86_400, 7 * 86_400, 365.2425 * 86_400
 FIRST_MONDAY = 4 * DAY
+BOOLEANS = {"true": "1", "false": "0"}
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?")
 
 
@@ -31,6 +32,8 @@ def as_number(cell: Any) -> float:
     """Raises ValueError or TypeError for anything else. A duration or a time of day is its seconds."""
     if is_missing(cell):
         return math.nan
+    if isinstance(cell, str):
+        return float(BOOLEANS.get(cell.strip().lower(), cell))
     if isinstance(cell, np.timedelta64):
         return float(cell / SECOND)
     if isinstance(cell, dt.timedelta):

@@ -62,6 +62,7 @@ def with_cell(value):
         ({"y": np.c_[LABELS, LABELS]}, "only 0 and 1"),
         ({"sample_weight": -np.ones(60)}, "negative"),
         ({"sample_weight": np.zeros(60)}, "zero"),
+        ({"sample_weight": np.full(60, 1e307)}, "overflow"),
         ({"X_val": X}, "y_val"),
         ({"y_val": LABELS}, "need X_val"),
         ({"X_val": X[:, :2], "y_val": LABELS}, "2 features"),
@@ -98,3 +99,8 @@ def test_an_input_too_large_for_memory_is_refused_with_its_size():
     huge = np.broadcast_to(np.int64(1), (60, 10**11))
     with pytest.raises(MemoryError, match=r"needs [\d,.]+ GB"):
         MLPRegressor().fit(huge, NUMBERS)
+
+
+def test_an_epsilon_that_float32_cannot_hold_is_harmless():
+    model = MLPRegressor.plain(epsilon=1e-300, precision="float32", max_iter=2, n_iter_no_change=None)
+    assert np.isfinite(model.fit(X, NUMBERS).predict(X)).all()

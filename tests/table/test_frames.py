@@ -33,6 +33,7 @@ SPELLINGS = {
     "polars": lambda: as_polars(FRAME),
     "polars categorical": lambda: as_polars(FRAME).cast({"colour": pl.Categorical}),
     "numbers as text": lambda: FRAME.assign(size=FRAME["size"].map(repr), count=FRAME["count"].map(" {} ".format)),
+    "booleans as text": lambda: FRAME.astype({"flag": str}),
     "decimals": lambda: FRAME.assign(size=FRAME["size"].map(Decimal)),
     "dates as text": lambda: FRAME.assign(day=FRAME["day"].dt.strftime("%Y-%m-%d")),
     "date objects": lambda: FRAME.assign(day=FRAME["day"].dt.date),
