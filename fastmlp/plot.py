@@ -98,6 +98,7 @@ def _scores_against(ax: Any, search: Any, name: str) -> None:
                 ax.set_xscale("log")
             else:
                 ax.set_xscale("symlog", linthresh=positive.min())
+            ax.tick_params("x", which="minor", labelbottom=False)
     else:
         kinds = sorted({str(value): value for value in values}.values(), key=_sort_key)
         labels = [str(kind) for kind in kinds]
