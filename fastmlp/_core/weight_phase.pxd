@@ -57,45 +57,41 @@ cdef inline Factors factors_of(const Stage* stage, Step step) noexcept nogil:
     return Factors(stage.pairs.inputs_across, stage.pairs.delta_across, ceil_div(step.batch_rows, 2), True)
 
 
-cdef inline void block_gradient(const Plan* plan, const Task* task, Step step, real* out, bint adds,
-                                Lookahead* ahead) noexcept nogil:
-    cdef Factors factors = factors_of(plan.stages + task.layer, step)
-    cdef real one = first_lane(pair_across(splat(1), splat(1))) if factors.paired else <real>1
-    cdef Py_ssize_t fan_out = plan.stages[task.layer].layer.fan_out
-    cdef bint is_done = is_sparse(plan, task)
+cdef inline void multiply_down(Factors factors, Matrix left, Py_ssize_t rows, Matrix right, Py_ssize_t columns,
+                               real* out, bint adds, Lookahead* ahead) noexcept nogil:
+    """out = left.T @ right, over the batch. It has `rows` contiguous rows of `columns`."""
     cdef Product product
     product.paired = factors.paired
     product.depth = factors.depth
-    product.finish = STORE
+    product.a = left.data
     product.a_row = 1
-    product.start = NULL
-    if fan_out < LANES and not adds and not is_done:
-        # The transposed gradient fills whole vectors, where this one would be mostly padding.
-        product.a = factors.delta.data
-        product.a_step = factors.delta.stride
-        product.b = factors.inputs.data + task.row
-        product.b_step = factors.inputs.stride
-        product.c = out + (task.rows + 1) * task.width
-        product.c_row = PANEL
-        multiply(&product, fan_out, padded(task.rows), ahead)
-        transpose(Matrix(product.c, PANEL), fan_out, task.rows, Matrix(out, task.width))
-        is_done = True
+    product.a_step = left.stride
+    product.b = right.data
+    product.b_step = right.stride
+    product.c = out
+    product.start = out if adds else NULL
+    product.c_row = product.start_row = columns
+    product.finish = STORE
+    multiply(&product, rows, columns, ahead)
 
-    product.b = factors.delta.data + task.column
-    product.b_step = factors.delta.stride
-    product.c_row = product.start_row = task.width
-    if not is_done:
-        product.a = factors.inputs.data + task.row
-        product.a_step = factors.inputs.stride
-        product.c = out
-        product.start = out if adds else NULL
-        multiply(&product, task.rows, task.width, ahead)
+
+cdef inline void block_gradient(const Plan* plan, const Task* task, Step step, real* out, bint adds,
+                                Lookahead* ahead) noexcept nogil:
+    cdef Factors factors = factors_of(plan.stages + task.layer, step)
+    cdef Matrix inputs = corner(factors.inputs, 0, task.row), delta = corner(factors.delta, 0, task.column)
+    cdef Py_ssize_t fan_out = plan.stages[task.layer].layer.fan_out
+    cdef real* biases = out + task.rows * task.width
+    cdef real one
+    if is_sparse(plan, task):
+        pass  # scatter_sparse_gradient has done the weights
+    elif fan_out < LANES and not adds:  # the transposed gradient fills whole vectors, where this one is mostly padding
+        multiply_down(factors, delta, fan_out, inputs, padded(task.rows), biases, False, ahead)
+        transpose(Matrix(biases, padded(task.rows)), fan_out, task.rows, Matrix(out, task.width))
+    else:
+        multiply_down(factors, inputs, task.rows, delta, task.width, out, adds, ahead)
     if has_biases(plan, task):  # weights on an input that is always one
-        product.a = &one
-        product.a_row = product.a_step = 0
-        product.c = out + task.rows * task.width
-        product.start = product.c if adds else NULL
-        multiply(&product, 1, task.width, ahead)
+        one = first_lane(pair_across(splat(1), splat(1))) if factors.paired else <real>1
+        multiply_down(factors, Matrix(&one, 0), 1, delta, task.width, biases, adds, ahead)
 
 
 cdef inline void expect_task(const Plan* plan, const Task* task, Step step, bint is_first_panel,
@@ -113,7 +109,7 @@ cdef inline void expect_task(const Plan* plan, const Task* task, Step step, bint
     expect(ahead, plan.weights + following.offset, 1, size, 0)
     if following.layer != task.layer or following.column != task.column:
         expect(ahead, factors.delta.data + following.column, factors.depth, following.width, factors.delta.stride)
-    elif following.column == 0 or is_first_panel:
+    elif following.column == 0 or is_first_panel:  # later panels find the inputs in L2
         expect(ahead, factors.inputs.data + following.row, factors.depth, following.rows, factors.inputs.stride)
 
 

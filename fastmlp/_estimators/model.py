@@ -13,7 +13,7 @@ from fastmlp._checks import THREADS
 from fastmlp._core.records import Array, Examples, Head, Output, Sampling, SparseRows
 from fastmlp._estimators.parameters import Parameters
 from fastmlp._resources import require_memory, thread_limit
-from fastmlp._table.arrays import READABLE
+from fastmlp._table.arrays import is_readable
 from fastmlp._table.frames import Table
 from fastmlp._table.schema import Schema
 from fastmlp._training.architecture import Architecture, Checkpoint, LayerArrays
@@ -104,6 +104,18 @@ class NetworkModel(Parameters, BaseEstimator, ABC):
         encoding = self._architecture.encoding
         return encoding is None or encoding.keeps_zeros
 
+    def _chunking(self, table: Table, is_sparse: bool, layer: int | None) -> tuple[int, int]:
+        """The rows of a chunk, which bound a prediction's memory and its delay of Ctrl-C, and the threads for one."""
+        THREADS.check("n_threads", self.n_threads)
+        (n_rows, n_columns), sizes = table.shape, self._architecture.sizes
+        row_work, row_cells = self._architecture.n_parameters, sizes[-1 if layer is None else layer + 1]
+        if is_sparse:
+            row_work -= (sizes[0] - table.csr.nnz // n_rows) * sizes[1]
+        elif self._schema.columns is not None or table.array is None or not is_readable(table.array):
+            row_cells = max(row_cells, n_columns)
+        step = min(chunk_rows(row_work), max(CONVERTED_CELLS // row_cells, 1))
+        return step, thread_limit(self.n_threads, min(n_rows, step) * row_work / WORK_PER_THREAD)
+
     def _outputs(
         self,
         X: Any,
@@ -119,23 +131,12 @@ class NetworkModel(Parameters, BaseEstimator, ABC):
             if values is not None:
                 return values if finish is None else finish(values)
 
-        THREADS.check("n_threads", self.n_threads)
         schema, architecture = self._schema, self._architecture
         table = Table(X)
         positions = schema.locate(table, type(self).__name__)
         is_sparse = table.csr is not None and schema.columns is None and self._keeps_sparse
-        n_rows, row_work = table.shape[0], architecture.n_parameters
-        if is_sparse:
-            row_work -= (architecture.sizes[0] - table.csr.nnz // n_rows) * architecture.sizes[1]
-        is_read_in_place = is_sparse or (
-            schema.columns is None
-            and table.array is not None
-            and table.array.dtype in READABLE
-            and table.array.flags.aligned
-        )
-        widest = max(1 if is_read_in_place else table.shape[1], architecture.sizes[-1 if layer is None else layer + 1])
-        step = min(chunk_rows(row_work), max(CONVERTED_CELLS // widest, 1))
-        n_threads = thread_limit(self.n_threads, min(n_rows, step) * row_work / WORK_PER_THREAD)
+        n_rows = table.shape[0]
+        step, n_threads = self._chunking(table, is_sparse, layer)
 
         for first in range(0, n_rows, step):
             raise_if_cancelled()

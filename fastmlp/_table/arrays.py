@@ -23,16 +23,21 @@ def allocate_table(shape: tuple[int, ...], dtype: Any) -> Array:
     return np.empty(shape, dtype)
 
 
+def _float_for(dtype: Any) -> Any:
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+def is_readable(X: Array) -> bool:
+    return X.dtype in READABLE and X.flags.aligned
+
+
 def readable(X: Array, random_access: bool) -> Array:
     """X itself where the core can read it, or a copy that loses nothing."""
-    dtype = X.dtype
-    if dtype not in READABLE:
-        dtype = np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
     # Gathering shuffled rows from columns costs a cache miss a value, so a modest array is worth a copy.
     is_scattered = X.shape[1] > 1 and abs(X.strides[1]) > 2 * X.itemsize and X.nbytes < memory_limit() / 16
-    if dtype is X.dtype and X.flags.aligned and not (random_access and is_scattered):
+    if is_readable(X) and not (random_access and is_scattered):
         return X
-    copy = allocate_table(X.shape, dtype)
+    copy = allocate_table(X.shape, X.dtype if X.dtype in READABLE else _float_for(X.dtype))
     step = max(CHUNK_CELLS // X.shape[1], 1)
     for first in range(0, len(X), step):
         copy[first : first + step] = X[first : first + step]
@@ -65,7 +70,7 @@ def checked_csr(X: Any) -> Any:
 
 def sparse_rows(X: Any) -> SparseRows:
     """From the result of ``checked_csr``, or rows of it."""
-    dtype = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
+    dtype = _float_for(X.dtype)
     parts = zip((X.data, X.indices, X.indptr), (dtype, np.int32, np.int64), strict=True)
     values, columns, row_starts = (np.require(part, kind, ("C", "A")) for part, kind in parts)
     return SparseRows(values, columns, row_starts, X.shape)
