@@ -5,6 +5,7 @@ import warnings
 from functools import partial
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from sklearn import neural_network
 from sklearn.datasets import make_classification
 from sklearn.model_selection import RandomizedSearchCV, ShuffleSplit
@@ -26,9 +27,9 @@ def data():
     return X.astype(np.float32), y
 
 
-def ensemble_speed_up():
+def ensemble_speed_up(params):
     def seconds(n_jobs):
-        member = fastmlp.MLPClassifier(n_threads=1)
+        member = fastmlp.MLPClassifier(n_threads=1, **params)
         ensemble = fastmlp.MLPEnsembleClassifier(member, n_estimators=8, n_jobs=n_jobs, random_state=0, verbose=False)
         return seconds_of(partial(ensemble.fit, *data()))
 
@@ -47,13 +48,21 @@ def trials_a_minute(library, n_jobs):
     else:
         search = RandomizedSearchCV(neural_network.MLPClassifier(**fixed), SPACE, n_iter=N_TRIALS, **shared)
     seconds = seconds_of(partial(search.fit, *data()))
+    get_reusable_executor().shutdown()  # or this process waits minutes for joblib's idle workers
     assert set(search.cv_results_.get("status", ["finished"])) == {"finished"}
     return 60 * N_TRIALS / seconds
 
 
 if __name__ == "__main__":
     print_machine()
-    print(f"Eight members, {len(CORES)} cores over one: {in_process(ensemble_speed_up):.2f}x\n")
+    for name, params in {
+        "stopping early": {},
+        "of 20 epochs": {"max_iter": 20, "n_iter_no_change": None, "refit": False},
+    }.items():
+        print(
+            f"Eight members {name}, {len(CORES)} cores over one: {in_process(ensemble_speed_up, params):.2f}x\n",
+            flush=True,
+        )
     ours = in_process(trials_a_minute, "fastmlp", None)
     single = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
     theirs = max(in_process(trials_a_minute, "sklearn", count, **single) for count in THREAD_COUNTS)

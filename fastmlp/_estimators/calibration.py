@@ -75,5 +75,7 @@ def _fit(
         return np.sum(weights * losses) + prior / 2, np.append(by_slope, errors.sum(axis=0) + bias_priors * biases)
 
     bounds = [(-7, 4)] + [(None, None)] * n_outputs
-    best = minimize(objective, np.zeros(1 + n_outputs), jac=True, bounds=bounds, options={"ftol": 1e-6}).x
+    # Not L-BFGS-B, which wakes the threads of BLAS: they would go on spinning, on cores that other fits need.
+    options = {"ftol": 1e-4, "maxfun": 150}
+    best = minimize(objective, np.zeros(1 + n_outputs), method="TNC", jac=True, bounds=bounds, options=options).x
     return Calibration(float(np.exp(-best[0])), best[1:])
