@@ -15,7 +15,7 @@ test: $(VENV)/with-test
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint fastmlp/_core/*.pyx fastmlp/_core/*.pxd fastmlp/_core/*.pxi
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint fastmlp/_core/*.pyx fastmlp/_core/*.pxd fastmlp/_core/*.pxi
 	$(BIN)/mypy
 
 # An sdist, and from it a wheel. On Linux, auditwheel then bundles the OpenMP runtime.
