@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SOURCES := setup.py pyproject.toml $(wildcard csrc/*.h fastmlp/_core/*.pyx fastmlp/_core/*.pxd fastmlp/_core/*.pxi)
 
-.PHONY: demo test lint wheel bench bench-all bench-accuracy check-wheel check-builds figures clean
+.PHONY: demo test lint wheel bench bench-all bench-accuracy check-wheel check-no-avx check-builds figures clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
@@ -31,6 +31,10 @@ endif
 
 check-wheel: wheel
 	PYTHON=$(PYTHON) scripts/check_wheel.sh
+
+# make check-no-avx WITH=a/python/that/has/the/wheel. Its BLAS must not be held to a kernel that needs AVX.
+check-no-avx:
+	qemu-x86_64 -cpu Nehalem $(WITH) scripts/smoke.py "(available: baseline)"
 
 check-builds:
 	PYTHON=$(PYTHON) scripts/check_builds.sh

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Checks the wheel in dist/ on every Python here, with the oldest dependencies, and without AVX.
+# Checks the wheel in dist/ on every Python here, and with the oldest dependencies.
 source "$(dirname "$0")/common.sh"
 WHEEL=$(echo "$ROOT"/dist/*-abi3-*.whl)
 test "$(wc -c < "$WHEEL")" -lt 5000000
@@ -19,8 +19,3 @@ echo "== The oldest dependencies that pyproject.toml admits"
 oldest=$("$PYTHON" -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"])')
 new_env "$PYTHON" "$WHEEL[test]" ${oldest//>=/==}
 env/bin/python -m pytest --quiet
-
-if [[ $(uname -m) == x86_64 ]]; then
-    echo "== An emulated processor without AVX"
-    qemu-x86_64 -cpu Nehalem env/bin/python "$ROOT/scripts/smoke.py" "(available: baseline)"
-fi
