@@ -53,7 +53,7 @@ def batch_size(setting: Any, n_rows: int) -> int:
 
 
 def may_continue(parameters: Parameters) -> bool:
-    """Rows that the user set aside, or that a later call will validate on, stay unseen. Time is not set aside."""
+    """Rows that the user set aside, or that a later call will validate on, stay unseen; max_time is not split."""
     return parameters.validation_split is None and not parameters.warm_start and parameters.max_time is None
 
 

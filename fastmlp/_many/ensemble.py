@@ -234,7 +234,7 @@ class MLPEnsembleRegressor(RegressorMixin, Ensemble):
                 "Intervals and return_std need held-out rows (use resample='folds'), and members that predict one"
                 " value for each target, not a sequence of quantiles."
             )
-        return dict(self._spread)
+        return self._spread
 
     def _learn_from(self, data: Data, member: Any, held_out: HeldOut) -> dict[str, Any]:
         if held_out is None:
