@@ -27,13 +27,16 @@ def data():
     return X.astype(np.float32), y
 
 
-def ensemble_speed_up(params):
-    def seconds(n_jobs):
-        member = fastmlp.MLPClassifier(n_threads=1, **params)
-        ensemble = fastmlp.MLPEnsembleClassifier(member, n_estimators=8, n_jobs=n_jobs, random_state=0, verbose=False)
-        return seconds_of(partial(ensemble.fit, *data()))
+def ensemble_seconds(params):
+    member = fastmlp.MLPClassifier(**params)
+    ensemble = fastmlp.MLPEnsembleClassifier(member, n_estimators=8, random_state=0, verbose=False)
+    return seconds_of(partial(ensemble.fit, *data()))
 
-    return statistics.median(seconds(1) / seconds(len(CORES)) for _ in range(3))
+
+def ensemble_speed_up(params):
+    """A process with every core against a process with one, as the median of five pairs."""
+    pairs = ([in_process(ensemble_seconds, params, threads=count) for count in (1, len(CORES))] for _ in range(5))
+    return statistics.median(one / every for one, every in pairs)
 
 
 def trials_a_minute(library, n_jobs):
@@ -60,7 +63,7 @@ if __name__ == "__main__":
         "of 20 epochs": {"max_iter": 20, "n_iter_no_change": None, "refit": False},
     }.items():
         print(
-            f"Eight members {name}, {len(CORES)} cores over one: {in_process(ensemble_speed_up, params):.2f}x\n",
+            f"Eight members {name}, {len(CORES)} cores over one: {ensemble_speed_up(params):.2f}x\n",
             flush=True,
         )
     ours = in_process(trials_a_minute, "fastmlp", None)

@@ -1,6 +1,9 @@
 """What the process may use: threads and memory."""
 
+import math
 import os
+from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +13,9 @@ from fastmlp import _core
 
 FORKED_WITHOUT_EXEC = 0x40  # among the flags of /proc/self/stat
 _importing_process = os.getpid()
+
+# For one of many fits that run at once: says how many cores are its own. They grow as the others finish.
+core_share: ContextVar[Callable[[], float]] = ContextVar("core_share", default=lambda: math.inf)
 
 
 @cache
@@ -36,9 +42,9 @@ def allowed_cores() -> int:
     return int(min(engine.max_threads(), usable_cores())) if engine.openmp_version else usable_cores()
 
 
-def thread_limit(n_threads: int | None, useful: float = float("inf")) -> int:
+def thread_limit(n_threads: int | None, useful: float = math.inf) -> int:
     """The most threads that a job may use, when it has work for ``useful`` of them."""
-    if n_threads == 1 or useful < 2:
+    if n_threads == 1 or useful < 2 or (useful := min(useful, core_share.get()())) < 2:
         return 1
     # libgomp hangs in a forked child once any library has used it in the parent.
     if not _core.engine().openmp_version or _is_forked(os.getpid()):

@@ -56,14 +56,13 @@ cdef class Trainer:
     cdef Plan plan
     cdef Network network
     cdef readonly Weights gradient
-    cdef int max_threads
+    cdef int threads_with_scratch
     cdef list memory
 
-    def __init__(self, Network network not None, data, recipe, state, int max_threads):
+    def __init__(self, Network network not None, data, recipe, state):
         cdef Plan* plan = &self.plan
         cdef Weights weights = network.weights
         self.network = network
-        self.max_threads = max_threads
         self.memory = [data, state]
         self.set_data(data, recipe.batches)
         self.set_recipe(recipe)
@@ -91,7 +90,6 @@ cdef class Trainer:
         plan.scratch_size = row_stride(max(
             max(network.widest_layer, <Py_ssize_t>(BLOCK_ROWS + 2 * LANES)) * PANEL, reading_scratch(plan.encoding),
             loss_scratch(&plan.loss)))
-        plan.scratch = self.reals(max_threads * plan.scratch_size)
 
     cdef real* reals(self, Py_ssize_t count) except NULL:
         return <real*>allocate(self.memory, count * sizeof(real))
@@ -211,11 +209,14 @@ cdef class Trainer:
         if start == 0:
             plan.order = shuffle_of(plan.n_rows, plan.order.block_rows, plan.order.window_rows,
                                     noise_key(plan.noise.seed, epoch, FOR_SHUFFLE, 0))
+        if n_threads > self.threads_with_scratch:
+            plan.scratch = self.reals(n_threads * plan.scratch_size)
+            self.threads_with_scratch = n_threads
         plan.learning_rate = learning_rate
         plan.deadline = seconds_now() + seconds
         plan.last_step = plan.steps_done + ceil_div(plan.n_rows - start, plan.batch_size) - 1
         with nogil:
-            run_team(take_steps, plan, min(n_threads, self.max_threads))
+            run_team(take_steps, plan, n_threads)
         cdef Py_ssize_t rows = min((plan.last_step + 1 - plan.steps_done) * plan.batch_size, plan.n_rows - start)
         plan.copies_are_stale = False
         plan.steps_done = plan.last_step + 1

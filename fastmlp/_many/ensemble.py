@@ -148,13 +148,13 @@ class Ensemble(Saveable, BaseEstimator, ABC):
         return get_tags(self._template())
 
 
-def _fit_member(data: Data, task: tuple[Any, Part, bool | str], n_threads: int) -> tuple[Any, Array | None]:
+def _fit_member(data: Data, task: tuple[Any, Part, bool | str]) -> tuple[Any, Array | None]:
     """The held-out outputs are taken before any refit trains on those rows."""
     estimator, part, refit = task
-    member = fit_on(data, estimator, part, n_threads, refit=False)
-    outputs = held_out_outputs(data, member, part, n_threads)
+    member = fit_on(data, estimator, part, refit=False)
+    outputs = held_out_outputs(data, member, part)
     if refit and member.early_stopping and outputs is not None:
-        member = refitted(data, member, part, n_threads, refit)
+        member = refitted(data, member, part, refit)
     return member, outputs
 
 

@@ -68,9 +68,9 @@ def _halves(data: Data, rows: Array, seed: int) -> tuple[Array, Array]:
     return rows[is_first], rows[~is_first]
 
 
-def _fit_sizes(data: Data, task: tuple[Any, Part, Array], n_threads: int) -> Any:
+def _fit_sizes(data: Data, task: tuple[Any, Part, Array]) -> Any:
     learner, part, errors = task
-    return fit_on(data, learner, part, n_threads, y=errors)
+    return fit_on(data, learner, part, y=errors)
 
 
 def _sizes(models: list[Any], X: Any) -> Array:

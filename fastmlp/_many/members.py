@@ -1,7 +1,5 @@
 """The data that many fits share, and one fit on a part of it. No part is copied: weights and a split select it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -9,7 +7,6 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import PredefinedSplit
 
-from fastmlp._checks import THREADS
 from fastmlp._core.records import Array
 from fastmlp._estimators import labels, targets
 from fastmlp._estimators.rows import check_length, checked_weights, pick, rows_with_weight
@@ -58,9 +55,7 @@ class Part(NamedTuple):
     validates: bool = True  # whether the fit stops early on the held-out rows, or never sees them
 
 
-def fit_on(
-    data: Data, estimator: Any, part: Part, n_threads: int, y: Any = None, callback: Any = None, **params: Any
-) -> Any:
+def fit_on(data: Data, estimator: Any, part: Part, y: Any = None, callback: Any = None, **params: Any) -> Any:
     """A fitted copy. ``params`` apply to this fit alone."""
     counts = np.bincount(part.training, minlength=data.n_rows)
     if part.validates and len(part.held_out):
@@ -73,37 +68,26 @@ def fit_on(
 
     model = (copy if params["warm_start"] else clone)(estimator).set_params(**params)
     groups = None if params.get("validation_split") else data.groups
-    with threads_limited(model, n_threads):
-        model.fit(data.X, data.y if y is None else y, weights, groups=groups, callback=callback)
+    model.fit(data.X, data.y if y is None else y, weights, groups=groups, callback=callback)
     return model.set_params(**{name: getattr(estimator, name) for name in params})
 
 
-def refitted(data: Data, model: Any, part: Part, n_threads: int, kind: bool | str, **params: Any) -> Any:
+def refitted(data: Data, model: Any, part: Part, kind: bool | str, **params: Any) -> Any:
     """A model that stopped early on ``part``, after a refit of this kind on the held-out rows too."""
     if kind != "continue":
-        return fit_on(data, model, part, n_threads, refit=kind, **params)
+        return fit_on(data, model, part, refit=kind, **params)
     # A warm start of one epoch leads into the refit without repeating the first stage.
     params |= {"warm_start": True, "max_iter": 1, "n_iter_no_change": None, "refit": kind}
-    result = fit_on(data, model, part, n_threads, **params)
+    result = fit_on(data, model, part, **params)
     result.n_iter_ += model.n_iter_
     result.stop_reason_, result.resolved_params_ = model.stop_reason_, model.resolved_params_
     return result
 
 
-@contextmanager
-def threads_limited(model: Any, n_threads: int) -> Iterator[None]:
-    own = model.n_threads
-    THREADS.check("n_threads", own)
-    model.n_threads = n_threads if own in (None, -1) else min(own, n_threads)
-    yield
-    model.n_threads = own
-
-
-def held_out_outputs(data: Data, model: Any, part: Part, n_threads: int) -> Array | None:
+def held_out_outputs(data: Data, model: Any, part: Part) -> Array | None:
     if not len(part.held_out):
         return None
-    with threads_limited(model, n_threads):
-        return outputs_of(model, data.take(part.held_out), data.classes)
+    return outputs_of(model, data.take(part.held_out), data.classes)
 
 
 def outputs_of(model: Any, X: Any, classes: Array | None) -> Array:

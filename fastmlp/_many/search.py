@@ -231,7 +231,7 @@ def _no_result(trials: dict[int, Trial]) -> ValueError:
     return ValueError("scoring gave NaN for every trial. Use more rows, or another scoring.")
 
 
-def _refit(data: Data, task: tuple[Trial, Part, float], n_threads: int) -> Any:
+def _refit(data: Data, task: tuple[Trial, Part, float]) -> Any:
     """The model trained on all rows, or None where the trial's own model must serve."""
     trial, part, deadline = task
     model = trial.models[0]
@@ -241,9 +241,9 @@ def _refit(data: Data, task: tuple[Trial, Part, float], n_threads: int) -> Any:
     kind = "continue" if model.refit in ("auto", "continue") else True
     try:
         if part.validates and model.early_stopping:
-            return refitted(data, model, part, n_threads, kind, **limits)
+            return refitted(data, model, part, kind, **limits)
         limits |= {} if model.early_stopping else {"validation_split": None}
-        return fit_on(data, model, Part(data.rows, resampling.NO_ROWS), n_threads, refit=kind, **limits)
+        return fit_on(data, model, Part(data.rows, resampling.NO_ROWS), refit=kind, **limits)
     except DivergenceError:
         return None
 

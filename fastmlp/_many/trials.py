@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmlp._many.members import Data, HeldOut, Part, fit_on, held_out_outputs, pooled, threads_limited
+from fastmlp._many.members import Data, HeldOut, Part, fit_on, held_out_outputs, pooled
 from fastmlp._training.divergence import DivergenceError
 from fastmlp._training.monitor import EpochReport
 
@@ -49,7 +49,7 @@ def bars_from(trials: list[Trial]) -> dict[int, Standing]:
     return bars
 
 
-def run_trial(data: Data, plan: Plan, n_threads: int) -> Trial | None:
+def run_trial(data: Data, plan: Plan) -> Trial | None:
     """None if there was no time to start it."""
     started = time.time()
     if started >= plan.deadline:
@@ -75,18 +75,15 @@ def run_trial(data: Data, plan: Plan, n_threads: int) -> Trial | None:
         )
         limits = {"max_time": max(seconds, 1e-3)} if math.isfinite(seconds) else {}
         try:
-            model = fit_on(
-                data, plan.estimator, part, n_threads, callback=None if models else is_hopeless, refit=False, **limits
-            )
+            model = fit_on(data, plan.estimator, part, callback=None if models else is_hopeless, refit=False, **limits)
         except DivergenceError:
             return Trial("diverged", time.time() - started, {}, [], {}, [])
         weights = {} if data.weights is None else {"sample_weight": data.weights_of(part.held_out)}
-        with threads_limited(model, n_threads):
-            scores.append(float(plan.scorer(model, data.take(part.held_out), data.y[part.held_out], **weights)))
+        scores.append(float(plan.scorer(model, data.take(part.held_out), data.y[part.held_out], **weights)))
         if model.stop_reason_ == "callback":
             return Trial("pruned", time.time() - started, standings, scores, model.resolved_params_, [])
         models.append(model)
-        outputs.append(held_out_outputs(data, model, part, n_threads))
+        outputs.append(held_out_outputs(data, model, part))
     was_cut = math.isfinite(plan.deadline) and any(model.stop_reason_ == "max_time" for model in models)
     status = "out_of_time" if was_cut else "finished"
     return Trial(

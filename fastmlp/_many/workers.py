@@ -1,18 +1,31 @@
 """Runs many fits on threads over one copy of the data, or on joblib's active backend, such as Dask."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import copy_context
 from threading import Event
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 from tqdm import tqdm
 
 from fastmlp._cancel import cancel_flag
-from fastmlp._resources import allowed_cores
+from fastmlp._resources import allowed_cores, core_share
 
-# It takes the shared data, a task, and the threads that it may use.
-Job = Callable[[Any, Any, int], Any]
+# It takes the shared data and a task.
+Job = Callable[[Any, Any], Any]
+
+
+class Crew(NamedTuple):
+    """What the threads that work through one list of tasks know of each other."""
+
+    cores: int
+    n_jobs: int
+    unfinished: set[int]
+    cancelled: Event | None
+
+    def cores_each(self) -> int:
+        return max(self.cores // max(min(self.n_jobs, len(self.unfinished)), 1), 1)
 
 
 class Workers:
@@ -43,9 +56,11 @@ class Workers:
         if not tasks:
             return
         n_jobs = min(self.n_jobs, len(tasks)) if self.is_local else self.n_jobs
-        n_threads = max(allowed_cores() // n_jobs, 1) if self.is_local else 1
+        crew = Crew(1, 1, set(), None)  # a process or a cluster's worker takes one core for each task
+        if self.is_local:
+            crew = Crew(allowed_cores(), n_jobs, set(range(len(tasks))), self.cancelled)
         self.bar.total = (self.bar.total or 0) + len(tasks)
-        calls = (delayed(_call)(job, self.data, *numbered, n_threads, self.cancelled) for numbered in enumerate(tasks))
+        calls = (delayed(_call)(job, self.data, *numbered, crew) for numbered in enumerate(tasks))
         for result in Parallel(n_jobs, prefer="threads", return_as="generator_unordered", batch_size=1)(calls):
             self.bar.update()
             yield result
@@ -55,13 +70,15 @@ class Workers:
         return [results[index] for index in range(len(tasks))]
 
 
-def _call(job: Job, data: Any, index: int, task: Any, n_threads: int, cancelled: Event | None) -> tuple[int, Any]:
-    token = cancel_flag.set(cancelled)
+def _call(job: Job, data: Any, index: int, task: Any, crew: Crew) -> tuple[int, Any]:
+    context = copy_context()
+    context.run(cancel_flag.set, crew.cancelled)
+    context.run(core_share.set, crew.cores_each)
     try:
-        return index, job(data, task, n_threads)
+        return index, context.run(job, data, task)
     except KeyboardInterrupt:
-        if cancelled is None or not cancelled.is_set():
+        if crew.cancelled is None or not crew.cancelled.is_set():
             raise
         return index, None  # nobody is waiting for it any more
     finally:
-        cancel_flag.reset(token)
+        crew.unfinished.discard(index)

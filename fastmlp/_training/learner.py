@@ -1,11 +1,12 @@
 """The compiled objects of one fit, and an epoch on them."""
 
+from functools import partial
 from time import perf_counter
 
 from fastmlp import _core
 from fastmlp._cancel import raise_if_cancelled
 from fastmlp._core.records import SOLVERS, Examples, OptimiserState, Recipe, SparseRows
-from fastmlp._resources import require_memory, thread_limit
+from fastmlp._resources import core_share, require_memory, thread_limit
 from fastmlp._training.architecture import Architecture, Checkpoint
 from fastmlp._training.governor import Governor
 
@@ -50,12 +51,16 @@ class Learner:
         if isinstance(examples.X, SparseRows):
             step_work -= architecture.sizes[0] * architecture.sizes[1] * recipe.batches.size
         epoch_work = step_work * examples.n_rows / recipe.batches.size
-        limit = thread_limit(n_threads, min(step_work / STEP_WORK_PER_THREAD, epoch_work / EPOCH_WORK_PER_THREAD))
-        self.governor = Governor(limit, start_on_one=step_work < SURELY_PARALLEL_STEP_WORK)
-        self.trainer = _core.engine(architecture.dtype).Trainer(live, examples, recipe, self.state, limit)
+        useful = min(step_work / STEP_WORK_PER_THREAD, epoch_work / EPOCH_WORK_PER_THREAD)
+        self._thread_limit = partial(thread_limit, n_threads, useful)
+        self._cores = core_share.get()()
+        self.governor = Governor(self._thread_limit(), start_on_one=step_work < SURELY_PARALLEL_STEP_WORK)
+        self.trainer = _core.engine(architecture.dtype).Trainer(live, examples, recipe, self.state)
 
     def run_epoch(self, epoch: int, rate: float, deadline: float = float("inf")) -> tuple[float, int]:
         """Returns the mean objective and the rows that it took, which are fewer than all if time ran out."""
+        if (cores := core_share.get()()) != self._cores:
+            self._cores, self.governor = cores, Governor(self._thread_limit(), start_on_one=True)
         trainer, governor = self.trainer, self.governor
         rows = 0
         now = perf_counter()

@@ -1,14 +1,17 @@
 import os
+import threading
 
 import joblib
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from fastmlp import MLPEnsembleRegressor, MLPRegressor, MLPSearch
 from fastmlp._many.workers import Workers
-from fastmlp._resources import allowed_cores
+from fastmlp._resources import allowed_cores, thread_limit
+from fastmlp._training.learner import Learner
 from tests.data import mixed_frame
 
 
@@ -66,5 +69,34 @@ def test_data_goes_to_each_dask_worker_once(dask, tmp_path):
 def test_threads_share_the_data_and_never_oversubscribe(n_jobs):
     data = object()
     with Workers(data, n_jobs, False, False) as workers:
-        seen = workers.map(lambda data, _, n_threads: (data, n_threads), range(200))
+        together = threading.Barrier(workers.n_jobs, timeout=60)
+
+        def job(shared, _):
+            limit = thread_limit(None)
+            together.wait()
+            return shared, limit
+
+        seen = workers.map(job, range(20 * workers.n_jobs))
     assert all(shared is data and n_threads * workers.n_jobs <= allowed_cores() for shared, n_threads in seen)
+
+
+@pytest.mark.skipif(thread_limit(None) < 2, reason="needs OpenMP and two cores")
+def test_a_fit_takes_over_the_cores_of_those_that_finish(monkeypatch):
+    limits, run_epoch, has_begun = [], Learner.run_epoch, threading.Event()
+    monkeypatch.setattr(
+        Learner, "run_epoch", lambda self, *a: limits.append(self.governor.limit) or run_epoch(self, *a)
+    )
+    X, y = mixed_frame(1200)
+
+    def until_it_grows(_):
+        has_begun.set()
+        return limits[-1] > limits[0]
+
+    def job(model, is_fit):
+        return model.fit(X, y, callback=until_it_grows) if is_fit else has_begun.wait(60)
+
+    settings = {"hidden_layer_sizes": (512, 512), "n_iter_no_change": None, "early_stopping": False, "random_state": 0}
+    with threadpool_limits(2), Workers(MLPRegressor(max_iter=500, **settings), 2, False, False) as workers:
+        model = workers.map(job, [True, False])[0]
+    assert (limits[0], limits[-1]) == (1, 2)
+    assert_array_equal(model.predict(X), MLPRegressor(max_iter=model.n_iter_, **settings).fit(X, y).predict(X))
