@@ -133,10 +133,14 @@ INLINE vec vec_sign(vec x) { return masked(splat(1), x) - masked(splat(1), -x); 
 
 INLINE real first_lane(vec x) { return x[0]; }
 
-INLINE double lane_sum(vec x) {
-    double total = 0;
-    UNROLL for (int lane = 0; lane < LANES; lane++) total += x[lane];
-    return total;
+INLINE real lane_sum(vec x) {
+#define ACROSS_8(lane) (lane ^ 8) % LANES
+#define ACROSS_4(lane) (lane ^ 4) % LANES
+#define ACROSS_2(lane) (lane ^ 2) % LANES
+    if (LANES > 8) x += SHUFFLE(x, x, ACROSS_8);
+    if (LANES > 4) x += SHUFFLE(x, x, ACROSS_4);
+    if (LANES > 2) x += SHUFFLE(x, x, ACROSS_2);
+    return x[0] + x[1];
 }
 
 /* NumPy's booleans, to and from a gate. */

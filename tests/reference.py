@@ -133,10 +133,11 @@ def batch_gradients(model, step, coefs, intercepts, X, y, weights):
     """The mean loss, and the gradients of every layer's weights and then of every layer's biases."""
     X, y = perturbed_batch(model, step, X, y, len(intercepts[-1]))
     if model.weight_noise:
-        coefs = [
-            W + model.weight_noise * draws(gaussian, noise_key(model.random_state, step, WEIGHT_NOISE, layer), W.shape)
-            for layer, W in enumerate(coefs)
-        ]
+        coefs = list(coefs)
+        for layer, W in enumerate(coefs):
+            is_flat = 0 < layer == len(coefs) - 1 and W.shape[1] == 1  # its weights draw as one row
+            key = noise_key(model.random_state, step, WEIGHT_NOISE, layer)
+            coefs[layer] = W + model.weight_noise * draws(gaussian, key, W.T.shape if is_flat else W.shape).reshape(W.shape)
     values, slopes = forward(coefs, intercepts, model.activation, X, dropout_scales(model, step, len(X)))
     losses, delta = loss_and_gradient(model, values[-1], y)
     deltas = [delta * weights[:, None] / len(X)]

@@ -15,9 +15,13 @@ cdef struct Matrix:
 
 # A layer's weights are cut into panels of PANEL columns, the last one narrower. A panel is
 # contiguous: fan_in rows of weights, then a row of biases. The optimiser's state lies likewise.
+#
+# A panel of one column would be mostly padding. So a single output on top of a hidden layer is flat:
+# its weights are one padded row, and a vector that starts with its bias follows.
 cdef struct Layer:
     Py_ssize_t fan_in, fan_out
     Py_ssize_t offset  # of the first panel, among all the network's parameters
+    bint is_flat
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
@@ -53,8 +57,11 @@ cdef inline Py_ssize_t panel_width(Py_ssize_t columns, Py_ssize_t column) noexce
 
 cdef inline Py_ssize_t weight_offset(const Layer* layer, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     """Where a row of the panel that starts at `column` lies. Row fan_in holds the biases."""
+    if layer.is_flat:
+        return layer.offset + (padded(row) if row == layer.fan_in else row)
     return layer.offset + column * (layer.fan_in + 1) + row * panel_width(layer.fan_out, column)
 
 
 cdef inline Py_ssize_t layer_size(const Layer* layer) noexcept nogil:
-    return round_up((layer.fan_in + 1) * padded(layer.fan_out), CACHE_LINE // sizeof(real))
+    cdef Py_ssize_t size = padded(layer.fan_in) + LANES if layer.is_flat else (layer.fan_in + 1) * padded(layer.fan_out)
+    return round_up(size, CACHE_LINE // sizeof(real))

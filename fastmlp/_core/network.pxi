@@ -163,5 +163,5 @@ cdef class Network:
         if sampling is not None:
             request.dropout_rates = <double*>address(sampling.rates, 8, self.model.n_layers)
             request.seed = sampling.seed
-            request.first_masked = sampling.first_row
+            request.first_place = sampling.first_row
         return self.serve(&request, n_threads)

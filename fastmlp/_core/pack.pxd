@@ -24,6 +24,11 @@ cdef inline void copy_out(const real* source, Py_ssize_t count, real* target) no
         store_first(target + whole, load(source + whole), count - whole)
 
 
+cdef inline void clear_padding(real* row, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t whole = count & -LANES
+    copy_in(row + whole, count - whole, row + whole)
+
+
 cdef inline void transpose(Matrix source, Py_ssize_t rows, Py_ssize_t columns, Matrix target) noexcept nogil:
     """Reads `rows` rows in whole vectors. Writes `columns` rows, padded with zeros."""
     cdef Py_ssize_t row, column

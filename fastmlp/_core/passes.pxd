@@ -8,8 +8,8 @@ from .layout cimport BLOCK_ROWS, Layer, Matrix, ceil_div, corner, padded, panel_
 from .noise cimport Dropout, dropout_row, kept_scale
 from .pack cimport pair_columns, pair_rows, transpose
 from .simd cimport (
-    GATE, LANES, PANEL, RECTIFY, SCALE, STORE, Lookahead, Product, at_least, expect, first_lane, load, multiply, real,
-    splat, store, subkey,
+    GATE, LANES, PANEL, RECTIFY, SCALE, STORE, Lookahead, Product, at_least, expect, first_lane, lane_sum, load,
+    multiply, real, splat, store, subkey, vec,
 )
 from .source cimport Encoding, Source, sparse_entry
 
@@ -38,9 +38,9 @@ cdef struct Stage:
     Pairs pairs
 
 
-# Rows first, first + 1, ... of the buffers. Their masks are those of rows first_masked, ...
+# Rows first, first + 1, ... of the buffers. They hold the places first_place, ... of the batch.
 cdef struct Rows:
-    Py_ssize_t first, count, first_masked
+    Py_ssize_t first, count, first_place
 
 
 # From the start of a panel.
@@ -66,7 +66,7 @@ cdef inline void finish_block(const Stage* stage, Rows rows, Py_ssize_t column, 
     if stage.dropout.rate != 0:
         for row in range(rows.count):
             values = out.data + row * out.stride
-            dropout_row(stage.dropout, subkey(key, rows.first_masked + row), column, width, values, values,
+            dropout_row(stage.dropout, subkey(key, rows.first_place + row), column, width, values, values,
                         corner(slopes, row, 0).data, NULL)
 
 
@@ -83,6 +83,24 @@ cdef inline Matrix left_operand(const Stage* stage, Matrix values, Rows rows) no
     return corner(values if stage.pairs.weights_across == NULL else stage.pairs.rows_along, rows.first, 0)
 
 
+cdef inline void forward_flat(const Stage* stage, Rows rows) noexcept nogil:
+    """A dot product for each row. Two sums hide some of their latency."""
+    cdef Py_ssize_t count = stage.layer.fan_in, pairs = count & -(2 * LANES), row, i
+    cdef const real* weights = stage.weights + stage.layer.offset
+    cdef const real* values
+    cdef vec even, odd
+    for row in range(rows.first, rows.first + rows.count):
+        values = corner(stage.inputs, row, 0).data
+        even = load(weights + padded(count))  # the bias
+        odd = splat(0)
+        for i from 0 <= i < pairs by 2 * LANES:
+            even += load(values + i) * load(weights + i)
+            odd += load(values + i + LANES) * load(weights + i + LANES)
+        for i from pairs <= i < count by LANES:
+            even += load(values + i) * load(weights + i)
+        store(corner(stage.outputs, row, 0).data, splat(lane_sum(even + odd)))
+
+
 cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_t key, Span upcoming) noexcept nogil:
     cdef const Layer* layer = &stage.layer
     cdef Matrix inputs = left_operand(stage, stage.inputs, rows)
@@ -92,6 +110,9 @@ cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_
     cdef const real* weights = stage.weights
     cdef Lookahead ahead
     cdef Product product
+    if layer.is_flat:
+        forward_flat(stage, rows)
+        return
     product.paired = stage.pairs.weights_across != NULL
     product.depth = layer.fan_in
     if product.paired:
@@ -120,7 +141,7 @@ cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_
             product.c = corner(stage.outputs, rows.first + row, column).data
             multiply(&product, count, width, &ahead)
             if needs_finish:
-                finish_block(stage, Rows(rows.first + row, count, rows.first_masked + row), column, width, key)
+                finish_block(stage, Rows(rows.first + row, count, rows.first_place + row), column, width, key)
             row += count
 
 
@@ -144,7 +165,7 @@ cdef inline void forward_sparse(const Stage* stage, Rows one_row, uint64_t key, 
     """The first layer's forward pass for one row of a sparse matrix."""
     cdef const Layer* layer = &stage.layer
     cdef real* out = corner(stage.outputs, one_row.first, 0).data
-    cdef uint64_t row_key = subkey(input_key, one_row.first_masked)
+    cdef uint64_t row_key = subkey(input_key, one_row.first_place)
     cdef Py_ssize_t column, width
     cdef int64_t entry
     for column from 0 <= column < layer.fan_out by PANEL:
@@ -209,10 +230,13 @@ cdef inline void backward(const Stage* stage, const Stage* below, Rows rows, Col
     product.gate_scale = below.dropout.scale
     for unit from units.first <= unit < units.end by PANEL:
         width = panel_width(layer.fan_in, unit)
-        transpose_weights(stage, unit, Matrix(scratch, width))
         ahead.count = 0
-        if stage.prefetches and unit + PANEL < units.end:
-            expect_weights(stage, unit + PANEL, &ahead)
+        if layer.is_flat:
+            product.b = stage.weights + layer.offset + unit
+        else:
+            transpose_weights(stage, unit, Matrix(scratch, width))
+            if stage.prefetches and unit + PANEL < units.end:
+                expect_weights(stage, unit + PANEL, &ahead)
         if unit == units.first and units.end - unit < layer.fan_in:
             expect(&ahead, delta.data, 1, rows.count * delta.stride, 0)
         product.b_step = width

@@ -11,11 +11,14 @@ from .source cimport Encoding, Source
 from .update cimport Optimiser
 
 
-# A block of one panel's weights. The last block of a panel also takes its biases. One cache line.
+# A block of one panel's weights, or a piece of a flat layer's row. One cache line.
 cdef struct Task:
-    Py_ssize_t layer, row, rows, column, width, offset
+    int layer, row, rows, column, width
+    int n_biases  # that follow it in memory, with their padding
+    Py_ssize_t offset
     double work_before  # the estimated cost of all earlier tasks
     double penalty  # summed over this epoch's rows
+    double[2] padding
 
 
 cdef struct Tasks:
@@ -64,6 +67,9 @@ cdef struct Plan:
     Task* tasks  # and one more, which holds the total work
     Tasks* pools  # each is shared evenly: one for each wide layer, and one for all the others
     Slot* slots
+    # Where activations outweigh the weights, a gradient is the sum of those of some slices of the batch.
+    Py_ssize_t n_slices, n_weights
+    real* slice_gradients  # n_weights for each slice
     real* scratch
     Py_ssize_t scratch_size  # for each thread
 

@@ -51,7 +51,7 @@ cdef struct Request:
     # For Monte Carlo dropout: the input's rate and then each hidden layer's, or NULL.
     const double* dropout_rates
     uint64_t seed
-    Py_ssize_t first_masked
+    Py_ssize_t first_place
     real* scratch
     Py_ssize_t buffer_size, scratch_size  # each thread has two buffers of activations, then room for a row or a loss
     bint found_bad_value
@@ -81,7 +81,7 @@ cdef inline void read_chunk(Request* request, Py_ssize_t first, Rows rows, Matri
         if request.output != MEASURES:  # those rows were checked before training
             faults += gathered_faults(&request.source, encoding, values, spare)
         if dropout.rate != 0:
-            dropout_row(dropout, subkey(noise_key(request.seed, 0, FOR_INPUT_DROPOUT, 0), rows.first_masked + row), 0,
+            dropout_row(dropout, subkey(noise_key(request.seed, 0, FOR_INPUT_DROPOUT, 0), rows.first_place + row), 0,
                         request.model.layers[0].fan_in, values, values, NULL, NULL)
     if isnan(lane_sum(faults)):
         request.found_bad_value = True
@@ -90,7 +90,7 @@ cdef inline void read_chunk(Request* request, Py_ssize_t first, Rows rows, Matri
 cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t count, Span upcoming,
                                  real* scratch) noexcept nogil:
     cdef const Model* model = request.model
-    cdef Rows rows = Rows(0, count, request.first_masked + first)
+    cdef Rows rows = Rows(0, count, request.first_place + first)
     cdef bint is_sparse = request.source.row_starts != NULL
     cdef Py_ssize_t layer, row
     cdef uint64_t key = 0
@@ -113,7 +113,7 @@ cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t 
             key = noise_key(request.seed, 0, FOR_DROPOUT, layer)
         if layer == 0 and is_sparse:
             for row in range(count):
-                forward_sparse(&stage, Rows(row, 1, rows.first_masked + row), key, &request.source, model.encoding,
+                forward_sparse(&stage, Rows(row, 1, rows.first_place + row), key, &request.source, model.encoding,
                                source_row(request, first + row), dropout_before(request, 0),
                                noise_key(request.seed, 0, FOR_INPUT_DROPOUT, 0))
         else:

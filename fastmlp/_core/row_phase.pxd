@@ -32,8 +32,8 @@ cdef inline uint64_t dropout_key(const Plan* plan, Step step, Py_ssize_t layer) 
 
 cdef inline void choose_rows(const Plan* plan, Step step, Rows rows) noexcept nogil:
     cdef Py_ssize_t[SHUFFLED_AT_ONCE] shuffled
-    cdef Py_ssize_t first, count, i, row, end = rows.first + rows.count
-    for first from rows.first <= first < end by SHUFFLED_AT_ONCE:
+    cdef Py_ssize_t first, count, i, row, end = rows.first_place + rows.count
+    for first from rows.first_place <= first < end by SHUFFLED_AT_ONCE:
         count = min(<Py_ssize_t>SHUFFLED_AT_ONCE, end - first)
         if plan.shuffled:
             shuffled_rows(&plan.order, step.position + first, count, shuffled)
@@ -47,7 +47,7 @@ cdef inline void choose_rows(const Plan* plan, Step step, Rows rows) noexcept no
 
 cdef inline void gather(const Plan* plan, Rows rows, real* scratch) noexcept nogil:
     cdef Py_ssize_t lead = min(rows.count, 1 + PREFETCHED_BYTES // (plan.source.n_columns * plan.source.item_bytes))
-    cdef const Slot* slots = plan.slots + rows.first
+    cdef const Slot* slots = plan.slots + rows.first_place
     cdef Matrix inputs = corner(plan.stages[0].inputs, rows.first, 0)
     cdef Py_ssize_t row
     for row in range(lead):
@@ -63,8 +63,8 @@ cdef inline void perturb_inputs(const Plan* plan, Step step, Rows rows) noexcept
     cdef uint64_t for_dropout = noise_key(plan.noise.seed, step.index, FOR_INPUT_DROPOUT, 0)
     cdef Py_ssize_t row, width = plan.stages[0].layer.fan_in
     cdef real* values
-    for row in range(rows.first, rows.first + rows.count):
-        values = corner(plan.stages[0].inputs, row, 0).data
+    for row in range(rows.first_place, rows.first_place + rows.count):
+        values = corner(plan.stages[0].inputs, rows.first + row - rows.first_place, 0).data
         if plan.noise.inputs != 0:
             add_gaussian_row(plan.noise.inputs, subkey(for_noise, row), 0, width, values, values)
         if plan.noise.input_dropout.rate != 0:
@@ -132,19 +132,18 @@ cdef inline void forward_sparse_rows(const Plan* plan, Step step, Rows rows) noe
                        plan.noise.input_dropout, input_key)
 
 
-cdef inline void take_loss(const Plan* plan, Step step, Py_ssize_t first, Py_ssize_t count,
-                           real* scratch) noexcept nogil:
+cdef inline void take_loss(const Plan* plan, Step step, Rows rows, real* scratch) noexcept nogil:
     """Records the losses of at most LANES rows, and fills the last layer's delta."""
     cdef const Stage* last = plan.stages + plan.n_layers - 1
-    cdef Py_ssize_t n_outputs = plan.loss.n_outputs, n_targets = plan.loss.n_targets, lane, j
+    cdef Py_ssize_t n_outputs = plan.loss.n_outputs, n_targets = plan.loss.n_targets, count = rows.count, lane, j
     cdef Py_ssize_t divisor = plan.n_rows if plan.optimiser.solver == LBFGS else step.batch_rows
-    cdef Slot* slots = plan.slots + first
+    cdef Slot* slots = plan.slots + rows.first_place
     cdef vec* z = <vec*>scratch
     cdef real* targets = scratch + n_outputs * LANES
     cdef real* per_row = targets + n_targets * LANES
     cdef vec weights = splat(1)
 
-    transpose(corner(last.outputs, first, 0), count, n_outputs, Matrix(scratch, LANES))
+    transpose(corner(last.outputs, rows.first, 0), count, n_outputs, Matrix(scratch, LANES))
     for j in range(n_targets):
         for lane in range(count):
             targets[j * LANES + lane] = plan.targets[slots[lane].source_row * n_targets + j]
@@ -154,7 +153,7 @@ cdef inline void take_loss(const Plan* plan, Step step, Py_ssize_t first, Py_ssi
         weights = load(per_row)
     if plan.noise.targets != 0:
         perturb_targets(&plan.loss, <vec*>targets, plan.noise.targets,
-                        noise_key(plan.noise.seed, step.index, FOR_TARGET_NOISE, 0), first)
+                        noise_key(plan.noise.seed, step.index, FOR_TARGET_NOISE, 0), rows.first_place)
 
     store(per_row, weights * loss_and_gradient(&plan.loss, z, <vec*>targets, plan.noise.label_smoothing))
     for lane in range(count):
@@ -162,12 +161,16 @@ cdef inline void take_loss(const Plan* plan, Step step, Py_ssize_t first, Py_ssi
     weights *= splat(1.0 / divisor)
     for j in range(n_outputs):
         z[j] *= weights
-    transpose(Matrix(scratch, LANES), n_outputs, count, corner(last.delta, first, 0))
+    transpose(Matrix(scratch, LANES), n_outputs, count, corner(last.delta, rows.first, 0))
 
 
-cdef inline void row_phase(const Plan* plan, Step step, Team* team, real* scratch) noexcept nogil:
-    cdef Py_ssize_t first = share_start(step.batch_rows, 2, team.rank, team.size), layer, row
-    cdef Rows rows = Rows(first, share_start(step.batch_rows, 2, team.rank + 1, team.size) - first, first)
+cdef inline Rows share_of_batch(Step step, int index, int n_shares) noexcept nogil:
+    cdef Py_ssize_t first = share_start(step.batch_rows, 2, index, n_shares)
+    return Rows(first, share_start(step.batch_rows, 2, index + 1, n_shares) - first, first)
+
+
+cdef inline void row_phase(const Plan* plan, Step step, Rows rows, Team* team, real* scratch) noexcept nogil:
+    cdef Py_ssize_t layer, row
     choose_rows(plan, step, rows)
     if plan.source.row_starts != NULL:
         forward_sparse_rows(plan, step, rows)
@@ -179,6 +182,7 @@ cdef inline void row_phase(const Plan* plan, Step step, Team* team, real* scratc
     for layer in range(1, plan.n_layers):
         forward_layer(plan, step, layer, rows, team)
     for row from 0 <= row < rows.count by LANES:
-        take_loss(plan, step, first + row, min(<Py_ssize_t>LANES, rows.count - row), scratch)
+        take_loss(plan, step, Rows(rows.first + row, min(<Py_ssize_t>LANES, rows.count - row), rows.first_place + row),
+                  scratch)
     for layer in range(plan.n_layers - 1, -1, -1):
         backward_layer(plan, step, layer, rows, team, scratch)

@@ -29,7 +29,7 @@ cdef extern from "vector.h" nogil:
     vec vec_sign(vec x)
     vec vec_sqrt(vec x)
     real first_lane(vec x)
-    double lane_sum(vec x)
+    real lane_sum(vec x)
     vec load_mask(const uint8_t* source)
     void store_mask(uint8_t* target, vec gate)
     void prefetch(const void* address)

@@ -1,11 +1,13 @@
 # The training step: which thread does what, in what order. No sum is split between threads,
 # so any number of them gives the same bits.
 
+from .gradient cimport scatter_sparse_gradient
 from .plan cimport Plan, Step, Task, Tasks
-from .row_phase cimport row_phase
+from .row_phase cimport row_phase, share_of_batch
 from .simd cimport real
+from .slices cimport slice_phase, takes_slices
 from .team cimport Team, seconds_now, share_start, wait_for_team
-from .weight_phase cimport cap_panel, refresh_copies, scatter_sparse_gradient, settle, weight_phase
+from .weight_phase cimport cap_panel, refresh_copies, settle, weight_phase
 
 ctypedef void (*TaskAction)(const Plan* plan, const Task* task, Py_ssize_t steps_done) noexcept nogil
 
@@ -43,7 +45,10 @@ cdef inline void for_own_tasks(TaskAction action, const Plan* plan, Py_ssize_t s
 cdef inline void take_step(Plan* plan, Step step, Team* team) noexcept nogil:
     cdef real* scratch = plan.scratch + team.rank * plan.scratch_size
     cdef Py_ssize_t pool
-    row_phase(plan, step, team, scratch)
+    if takes_slices(plan, team):
+        slice_phase(plan, step, team, scratch)
+    else:
+        row_phase(plan, step, share_of_batch(step, team.rank, team.size), team, scratch)
     wait_for_team(team)
 
     # Written between two barriers, when no thread is reading it.
@@ -55,7 +60,7 @@ cdef inline void take_step(Plan* plan, Step step, Team* team) noexcept nogil:
                                 share_start(plan.source.n_columns, 16, team.rank + 1, team.size))
         wait_for_team(team)
     for pool in range(plan.n_pools):
-        weight_phase(plan, step, own_tasks(plan, pool, team), team.size > 1, scratch)
+        weight_phase(plan, step, own_tasks(plan, pool, team), team, scratch)
     wait_for_team(team)
 
     if plan.penalties.max_norm != 0:

@@ -1,53 +1,18 @@
-from .layout cimport BLOCK_ROWS, Matrix, panel_width
+from .division cimport add_tasks, count_slices, count_tasks, is_wide
+from .layout cimport BLOCK_ROWS, Matrix
 from .noise cimport FOR_SHUFFLE, dropout_at, noise_key
 from .passes cimport Stage
 from .plan cimport Noise, Penalties, Plan, Slot, Task, Tasks
 from .shuffle cimport shuffle_of
 from .simd cimport HAS_PAIRS
+from .slices cimport buffer_rows
 from .step cimport take_steps
 from .team cimport seconds_now
 from .update cimport ADAM, LBFGS
 
 cdef enum:
-    GROUP_BYTES = 256 << 10  # of a layer's inputs, which stay in L2 while every panel of the delta passes by
-    FEWEST_WIDE = 16384  # weights that are worth two more barriers
-    UPDATE_COST = 16  # of one weight, in rows of the batch
     NARROWEST_PAIRED = 32  # a narrower layer loses more in conversion than bfloat16 gains
-
-
-cdef bint is_wide(const Layer* layer, Py_ssize_t batch_size) noexcept:
-    """Whether its weights outweigh a batch's activations, while those fit in L2."""
-    return (layer.fan_in * layer.fan_out >= max(batch_size * (layer.fan_in + layer.fan_out), <Py_ssize_t>FEWEST_WIDE)
-            and batch_size * layer.fan_in * <Py_ssize_t>sizeof(real) <= 4 * GROUP_BYTES)
-
-
-cdef Py_ssize_t rows_of_block(const Layer* layer) noexcept:
-    """A layer narrower than a vector takes its gradient transposed, a panel of inputs at a time."""
-    return <Py_ssize_t>PANEL if layer.fan_out < LANES else <Py_ssize_t>BLOCK_ROWS
-
-
-cdef Task* add_tasks(const Plan* plan, Py_ssize_t index, Task* task) noexcept:
-    """Lists a layer's blocks by group of inputs, panel and row. Returns the next free task."""
-    cdef const Stage* stage = plan.stages + index
-    cdef const Layer* layer = &stage.layer
-    cdef Py_ssize_t depth = plan.batch_size if stage.pairs.weights_across == NULL else ceil_div(plan.batch_size, 2)
-    cdef Py_ssize_t block_rows = rows_of_block(layer)
-    cdef Py_ssize_t group_rows = round_up(ceil_div(GROUP_BYTES, depth * sizeof(real)), block_rows)
-    cdef Py_ssize_t group, column, width, row, rows
-    if stage.is_wide:  # one group, so that consecutive tasks are the columns that a thread took forward
-        group_rows = layer.fan_in
-    if index == 0 and plan.source.row_starts != NULL:
-        depth = 0
-    for group from 0 <= group < layer.fan_in by group_rows:
-        for column from 0 <= column < layer.fan_out by PANEL:
-            width = panel_width(layer.fan_out, column)
-            for row from group <= row < min(group + group_rows, layer.fan_in) by block_rows:
-                rows = min(block_rows, layer.fan_in - row)
-                task[0] = Task(index, row, rows, column, width, weight_offset(layer, row, column), task.work_before, 0)
-                task[1].work_before = task.work_before + <double>(rows + 2 * (row + rows == layer.fan_in)) * (
-                    (max(layer.fan_out, 2) if layer.fan_out < LANES else width) * depth + width * UPDATE_COST)
-                task += 1
-    return task
+    SCRATCH_GAP = 4096  # keeps one core's prefetcher out of the next one's scratch
 
 
 cdef class Trainer:
@@ -82,14 +47,18 @@ cdef class Trainer:
             self.gradient = Weights(weights.sizes)
             plan.gradient = self.gradient.data
 
+        plan.n_weights = weights.size
+        plan.n_slices = 1 if plan.gradient != NULL else count_slices(weights.layers, plan)
+        if plan.n_slices > 1:
+            plan.slice_gradients = self.reals(plan.n_slices * plan.n_weights)
         self.lay_out_stages(recipe.noise.dropout)
         if recipe.bfloat16 and HAS_PAIRS:
             self.lay_out_pairs()
         self.lay_out_tasks()
         plan.slots = <Slot*>allocate(self.memory, plan.batch_size * sizeof(Slot))
         plan.scratch_size = row_stride(max(
-            max(network.widest_layer, <Py_ssize_t>(BLOCK_ROWS + 2 * LANES)) * PANEL, reading_scratch(plan.encoding),
-            loss_scratch(&plan.loss)))
+            max(network.widest_layer, <Py_ssize_t>(2 * BLOCK_ROWS + 2)) * PANEL, reading_scratch(plan.encoding),
+            loss_scratch(&plan.loss))) + SCRATCH_GAP
 
     cdef real* reals(self, Py_ssize_t count) except NULL:
         return <real*>allocate(self.memory, count * sizeof(real))
@@ -134,8 +103,9 @@ cdef class Trainer:
         cdef Py_ssize_t row_size = input_stride
         for i in range(plan.n_layers):
             row_size += 2 * row_stride(model.layers[i].fan_out)
-        cdef Matrix inputs = Matrix(self.reals(plan.batch_size * row_size), input_stride)
-        cdef real* unused = inputs.data + plan.batch_size * input_stride
+        cdef Py_ssize_t rows = buffer_rows(plan)
+        cdef Matrix inputs = Matrix(self.reals(rows * row_size), input_stride)
+        cdef real* unused = inputs.data + rows * input_stride
         cdef Stage* stage
         plan.stages = <Stage*>allocate(self.memory, plan.n_layers * sizeof(Stage))
         for i in range(plan.n_layers):
@@ -150,8 +120,8 @@ cdef class Trainer:
             stride = row_stride(stage.layer.fan_out)
             stage.inputs = inputs
             stage.outputs = inputs = Matrix(unused, stride)
-            stage.delta = Matrix(unused + plan.batch_size * stride, stride)
-            unused += 2 * plan.batch_size * stride
+            stage.delta = Matrix(unused + rows * stride, stride)
+            unused += 2 * rows * stride
 
     cdef Matrix matrix(self, Py_ssize_t rows, Py_ssize_t columns) except *:
         return Matrix(self.reals(rows * row_stride(columns)), row_stride(columns))
@@ -164,22 +134,21 @@ cdef class Trainer:
         cdef Stage* stage
         if plan.source.row_starts == NULL:
             widest = max(widest, plan.stages[0].layer.fan_in)
-        cdef Matrix rows_along = self.matrix(plan.batch_size, ceil_div(widest, 2))
+        cdef Matrix rows_along = self.matrix(buffer_rows(plan), ceil_div(widest, 2))
         for i in range(plan.source.row_starts != NULL, plan.n_layers):
             stage = plan.stages + i
             if min(stage.layer.fan_in, stage.layer.fan_out) >= NARROWEST_PAIRED:
                 stage.pairs.weights_across = across
                 stage.pairs.weights_along = along
                 stage.pairs.rows_along = rows_along
-                stage.pairs.inputs_across = self.matrix(ceil_div(plan.batch_size, 2), stage.layer.fan_in)
-                stage.pairs.delta_across = self.matrix(ceil_div(plan.batch_size, 2), stage.layer.fan_out)
+                stage.pairs.inputs_across = self.matrix(ceil_div(buffer_rows(plan), 2), stage.layer.fan_in)
+                stage.pairs.delta_across = self.matrix(ceil_div(buffer_rows(plan), 2), stage.layer.fan_out)
 
     cdef void lay_out_tasks(self) except *:
         cdef Plan* plan = &self.plan
         cdef Py_ssize_t i
         for i in range(plan.n_layers):
-            plan.n_tasks += (ceil_div(plan.stages[i].layer.fan_in, rows_of_block(&plan.stages[i].layer))
-                             * ceil_div(plan.stages[i].layer.fan_out, PANEL))
+            plan.n_tasks += count_tasks(&plan.stages[i].layer)
         plan.tasks = <Task*>allocate(self.memory, (plan.n_tasks + 1) * sizeof(Task))
         plan.pools = <Tasks*>allocate(self.memory, (plan.n_layers + 1) * sizeof(Tasks))
         cdef Task* task = plan.tasks

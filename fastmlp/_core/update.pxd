@@ -125,6 +125,17 @@ cdef inline void cap_norms(real max_norm, real* panel, Py_ssize_t rows, Py_ssize
             weight = load(panel + row * width + column)
             squares += weight * weight
         scale = at_most(splat(max_norm) / vec_sqrt(squares), splat(1))
-        if lane_sum(scale) != LANES:
+        if lane_sum(1 - scale) != 0:
             for row in range(rows):
                 store(panel + row * width + column, scale * load(panel + row * width + column))
+
+
+cdef inline void cap_norm(real max_norm, real* weights, Py_ssize_t count) noexcept nogil:
+    """Likewise for one unit whose weights are a run."""
+    cdef Py_ssize_t i
+    cdef vec squares = splat(0), scale
+    for i from 0 <= i < count by LANES:
+        squares += load(weights + i) * load(weights + i)
+    scale = at_most(splat(max_norm) / vec_sqrt(splat(lane_sum(squares))), splat(1))
+    for i from 0 <= i < count by LANES:
+        store(weights + i, scale * load(weights + i))

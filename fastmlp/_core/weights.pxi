@@ -20,7 +20,7 @@ cdef class Weights:
         self.memory = []
         self.layers = <Layer*>allocate(self.memory, self.n_layers * sizeof(Layer))
         for i in range(self.n_layers):
-            self.layers[i] = Layer(sizes[i], sizes[i + 1], self.size)
+            self.layers[i] = Layer(sizes[i], sizes[i + 1], self.size, 0 < i == self.n_layers - 1 and sizes[i + 1] == 1)
             self.size += layer_size(self.layers + i)
         self.data = <real*>allocate(self.memory, self.size * sizeof(real))
 

@@ -87,8 +87,9 @@ def test_activations(activation, dtype):
 
 @pytest.mark.parametrize("solver", ["adam", "sgd"])
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-def test_regularisers(options, solver, dtype):
-    check("multiclass", dtype, solver=solver, **options)
+@pytest.mark.parametrize("task", ["multiclass", "binary"])  # a single output's weights lie differently
+def test_regularisers(task, options, solver, dtype):
+    check(task, dtype, solver=solver, **options)
 
 
 @pytest.mark.parametrize("task", ["binary", "multilabel", "squared_error"])

@@ -1,0 +1,101 @@
+# The gradient of a block of weights, from the inputs and deltas that the row phase left.
+
+from libc.stdint cimport int64_t, uint64_t
+
+from .layout cimport Matrix, ceil_div, corner, padded, panel_width, weight_offset
+from .noise cimport FOR_INPUT_DROPOUT, noise_key
+from .pack cimport clear_padding, transpose
+from .passes cimport Rows, Stage, add_scaled, sparse_input
+from .plan cimport Plan, Step, Task
+from .simd cimport (
+    LANES, PANEL, STORE, Lookahead, Product, first_lane, multiply, pair_across, real, splat, subkey, vec,
+)
+
+
+cdef inline bint is_sparse(const Plan* plan, const Task* task) noexcept nogil:
+    return task.layer == 0 and plan.source.row_starts != NULL
+
+
+cdef inline void scatter_sparse_gradient(const Plan* plan, Step step, Py_ssize_t first_unit,
+                                         Py_ssize_t end_unit) noexcept nogil:
+    """Adds the batch's entries in a range of columns to the first layer's gradient."""
+    cdef const Stage* stage = plan.stages
+    cdef uint64_t key = noise_key(plan.noise.seed, step.index, FOR_INPUT_DROPOUT, 0)
+    cdef Py_ssize_t slot, row, unit, column
+    cdef int64_t entry
+    cdef real value
+    for slot in range(step.batch_rows):
+        row = plan.slots[slot].source_row
+        for entry in range(plan.source.row_starts[row], plan.source.row_starts[row + 1]):
+            unit = plan.source.columns[entry]
+            if first_unit <= unit < end_unit:
+                value = sparse_input(&plan.source, plan.encoding, entry, plan.noise.input_dropout, subkey(key, slot))
+                for column from 0 <= column < stage.layer.fan_out by PANEL:
+                    add_scaled(value, corner(stage.delta, slot, column).data,
+                               plan.gradient + weight_offset(&stage.layer, unit, column),
+                               panel_width(stage.layer.fan_out, column))
+
+
+# A layer's weight gradient, as it lies in memory, is left.T @ right: inputs.T @ delta, or the reverse if it is flat.
+cdef struct Factors:
+    Matrix left, right, delta
+    Py_ssize_t depth
+    bint paired
+
+
+cdef inline Factors factors_of(const Stage* stage, Rows rows) noexcept nogil:
+    cdef Matrix inputs = corner(stage.inputs, rows.first, 0), delta = corner(stage.delta, rows.first, 0)
+    if stage.layer.is_flat:
+        return Factors(delta, inputs, delta, rows.count, False)
+    if stage.pairs.weights_across == NULL:
+        return Factors(inputs, delta, delta, rows.count, False)
+    inputs = corner(stage.pairs.inputs_across, rows.first // 2, 0)
+    delta = corner(stage.pairs.delta_across, rows.first // 2, 0)
+    return Factors(inputs, delta, delta, ceil_div(rows.count, 2), True)
+
+
+cdef inline void multiply_down(Factors factors, Matrix left, Py_ssize_t rows, Matrix right, Py_ssize_t columns,
+                               real* out, bint adds, Lookahead* ahead) noexcept nogil:
+    """out = left.T @ right, over the batch. It has `rows` contiguous rows of `columns`."""
+    cdef Product product
+    product.paired = factors.paired
+    product.depth = factors.depth
+    product.a = left.data
+    product.a_row = 1
+    product.a_step = left.stride
+    product.b = right.data
+    product.b_step = right.stride
+    product.c = out
+    product.start = out if adds else NULL
+    product.c_row = product.start_row = columns
+    product.finish = STORE
+    multiply(&product, rows, columns, ahead)
+
+
+cdef inline void block_gradient(const Plan* plan, const Task* task, Rows rows, real* out, bint adds,
+                                Lookahead* ahead) noexcept nogil:
+    """Writes or adds the gradient over some rows: of the block's weights, and then of its biases."""
+    cdef const Stage* stage = plan.stages + task.layer
+    cdef Factors factors = factors_of(stage, rows)
+    cdef Matrix left = corner(factors.left, 0, task.row), right = corner(factors.right, 0, task.column)
+    cdef Py_ssize_t fan_out = stage.layer.fan_out
+    cdef vec[PANEL] room
+    cdef Matrix transposed = Matrix(<real*>room, padded(task.rows))
+    cdef real one
+    if is_sparse(plan, task):
+        pass  # scatter_sparse_gradient has done the weights
+    elif stage.layer.is_flat:
+        multiply_down(factors, left, 1, right, task.width, out, adds, ahead)
+        if task.n_biases:
+            clear_padding(out, stage.layer.fan_in - task.column)
+        right = factors.delta
+    elif fan_out < LANES:  # the transposed gradient fills whole vectors, where this one is mostly padding
+        if adds:
+            transpose(Matrix(out, task.width), task.rows, fan_out, transposed)
+        multiply_down(factors, right, fan_out, left, transposed.stride, transposed.data, adds, ahead)
+        transpose(transposed, fan_out, task.rows, Matrix(out, task.width))
+    else:
+        multiply_down(factors, left, task.rows, right, task.width, out, adds, ahead)
+    if task.n_biases:  # weights on an input that is always one
+        one = first_lane(pair_across(splat(1), splat(1))) if factors.paired else <real>1
+        multiply_down(factors, Matrix(&one, 0), 1, right, task.n_biases, out + task.rows * task.width, adds, ahead)

@@ -1,0 +1,85 @@
+# For a batch whose activations outweigh the weights. A thread takes whole slices of it, and finds their
+# gradients itself, a chunk of rows at a time. The activations then stay in its cache, and only gradients cross.
+#
+# The slices depend on the network and the batch alone. A team that cannot share them evenly goes by rows as usual,
+# and finds the same gradients of the same slices in the weight phase.
+
+from .gradient cimport block_gradient
+from .layout cimport ceil_div, round_up
+from .passes cimport Rows
+from .plan cimport Plan, Step, Task
+from .row_phase cimport row_phase, share_of_batch
+from .simd cimport CACHE_LINE, LANES, Lookahead, load, prefetch_to_write, real, store
+from .team cimport Team
+
+
+cdef enum:
+    CHUNK_ROWS = 192
+    GAP_ROWS = 96  # a core's prefetcher runs up to this far past its own rows, and would take the next core's away
+
+
+cdef inline bint takes_slices(const Plan* plan, const Team* team) noexcept nogil:
+    """One thread alone gains only where the batch is too large for its cache."""
+    return plan.n_slices > 1 and plan.n_slices % team.size == 0 and (team.size > 1 or plan.batch_size > 2 * CHUNK_ROWS)
+
+
+cdef inline Py_ssize_t rows_of_thread(const Plan* plan) noexcept nogil:
+    return min(round_up(plan.batch_size // plan.n_slices + 2, 2), <Py_ssize_t>CHUNK_ROWS) + GAP_ROWS
+
+
+cdef inline Py_ssize_t buffer_rows(const Plan* plan) noexcept nogil:
+    """Of each layer's activations: enough for the batch, and for a chunk on each thread."""
+    return plan.batch_size if plan.n_slices == 1 else max(plan.batch_size, plan.n_slices * rows_of_thread(plan))
+
+
+cdef inline real* slice_gradient(const Plan* plan, const Task* task, Py_ssize_t index) noexcept nogil:
+    return plan.slice_gradients + index * plan.n_weights + task.offset
+
+
+cdef inline void chunk_gradient(const Plan* plan, Rows chunk, Py_ssize_t index, bint adds) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef const Task* task
+    cdef real* out
+    cdef Lookahead ahead
+    ahead.count = 0
+    for i in range(plan.n_tasks):
+        task = plan.tasks + i
+        out = slice_gradient(plan, task, index)
+        if not adds:
+            for j from 0 <= j < task.rows * task.width by CACHE_LINE // sizeof(real):
+                prefetch_to_write(out + j)
+        block_gradient(plan, task, chunk, out, adds, &ahead)
+
+
+cdef inline void slice_phase(const Plan* plan, Step step, const Team* team, real* scratch) noexcept nogil:
+    cdef Py_ssize_t each = plan.n_slices // team.size, index, done, size
+    cdef Team alone = Team(0, 1, NULL, 0)
+    cdef Rows rows, chunk = Rows(team.rank * rows_of_thread(plan), 0, 0)  # every chunk uses the same buffers
+    for index in range(team.rank * each, (team.rank + 1) * each):
+        rows = share_of_batch(step, index, plan.n_slices)
+        size = round_up(ceil_div(rows.count + 1, rows.count // CHUNK_ROWS + 1), 6)  # even chunks of whole tiles
+        for done from 0 <= done < max(rows.count, 1) by size:
+            chunk.count = min(size, rows.count - done)
+            chunk.first_place = rows.first + done
+            row_phase(plan, step, chunk, &alone, scratch)
+            chunk_gradient(plan, chunk, index, done > 0)
+
+
+cdef inline void sum_slices(const Plan* plan, const Task* task, Step step, const Team* team, real* total,
+                            Lookahead* ahead) noexcept nogil:
+    """The gradient of a block over the batch. `total` has room for two blocks."""
+    cdef Py_ssize_t index, i, size = task.rows * task.width + task.n_biases
+    cdef const real* so_far = total
+    cdef real* part = total + size
+    if takes_slices(plan, team):
+        so_far = slice_gradient(plan, task, 0)
+    else:
+        block_gradient(plan, task, share_of_batch(step, 0, plan.n_slices), total, False, ahead)
+    for index in range(1, plan.n_slices):
+        if takes_slices(plan, team):
+            part = slice_gradient(plan, task, index)
+        else:
+            block_gradient(plan, task, share_of_batch(step, index, plan.n_slices), part, False, ahead)
+        for i from 0 <= i < size by LANES:
+            store(total + i, load(so_far + i) + load(part + i))
+        so_far = total
