@@ -113,8 +113,8 @@ cdef inline void weight_phase(const Plan* plan, Step step, Tasks tasks, const Te
             gradient = plan.gradient + task.offset
         elif task + 1 < tasks.end and plan.stages.prefetches and not takes_slices(plan, team):
             expect_task(plan, task, step, task.column == tasks.first.column, &ahead)
-            if team.size > 1:
-                claim(plan, task)
+        if team.size > 1 and not is_sparse(plan, task):
+            claim(plan, task)
         if plan.n_slices == 1:
             block_gradient(plan, task, batch, gradient, False, &ahead)
         else:
