@@ -18,7 +18,7 @@ cdef inline Py_ssize_t count_slices(const Layer* layers, const Plan* plan) noexc
     cdef Py_ssize_t i, values = 0, count = 1
     for i in range(plan.n_layers):
         values += plan.batch_size * (layers[i].fan_in + layers[i].fan_out)
-    while values >= (3 if count == 1 else 8 * count) * plan.n_weights and plan.batch_size >= 2 * count * FEWEST_SLICE_ROWS:
+    while values >= (2 if count == 1 else 8 * count) * plan.n_weights and plan.batch_size >= 2 * count * FEWEST_SLICE_ROWS:
         count *= 2
     return min(count, 64)
 
