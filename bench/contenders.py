@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 
 from bench.harness import THREAD_COUNTS, barrier_nanoseconds, best_seconds, in_process, seconds_of
-from bench.networks import L2, LEARNING_RATE, QUANTILE
+from bench.networks import EPOCH_FLOPS, L2, LEARNING_RATE, QUANTILE
 
 
 def common_params(network):
@@ -37,9 +37,9 @@ def epochs_lasting(model, X, y, seconds):
     return math.ceil(epochs * seconds / elapsed)
 
 
-def our_runs(network, seconds=1.5, repeats=3, **params):
+def our_runs(network, seconds=1.5, repeats=3, epoch_flops=EPOCH_FLOPS, **params):
     """The speed of each of a few whole calls of ``fit``, with the barrier's latency before and after it."""
-    X, y = network.data("float64" if params.get("precision") == "float64" else "float32")
+    X, y = network.data("float64" if params.get("precision") == "float64" else "float32", epoch_flops)
     model = our_model(network, **params)
     model.set_params(max_iter=epochs_lasting(model, X, y, seconds))
     runs = []
@@ -90,7 +90,7 @@ def _peer_speeds(peer, networks, seconds, epoch_flops):
     return speeds
 
 
-def peer_speeds(peer, networks, seconds=0.3, epoch_flops=1e11):
+def peer_speeds(peer, networks, seconds=0.3, epoch_flops=EPOCH_FLOPS):
     """At the better thread count for each network. Set-up and compilation are not counted."""
     runs = [in_process(_peer_speeds, peer, networks, seconds, epoch_flops, threads=count) for count in THREAD_COUNTS]
     return [max(speeds) for speeds in zip(*runs, strict=True)]

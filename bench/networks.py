@@ -10,6 +10,7 @@ LOSSES = ["softmax", "logistic", "squared_error", "absolute_error", "huber", "qu
 LEARNING_RATE = 1e-3
 L2 = 1e-4  # times the weights, added to their gradient
 QUANTILE = 0.8
+EPOCH_FLOPS = 1e11
 
 
 class Network(NamedTuple):
@@ -29,7 +30,7 @@ class Network(NamedTuple):
         weights = [fan_in * fan_out for fan_in, fan_out in pairwise(self.sizes)]
         return 6 * sum(weights) - 2 * weights[0]
 
-    def data(self, dtype="float32", epoch_flops=1e11):
+    def data(self, dtype="float32", epoch_flops=EPOCH_FLOPS):
         """Whole batches of random rows. The labels are noise, so that the gradients never vanish."""
         batches = max(min(int(epoch_flops / self.flops_per_row), 32768) // self.batch, 4)
         rng = np.random.default_rng(0)

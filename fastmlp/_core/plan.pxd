@@ -11,14 +11,18 @@ from .source cimport Encoding, Source
 from .update cimport Optimiser
 
 
-# A block of one panel's weights, or a piece of a flat layer's row. One cache line.
+# A block of one panel's weights, or a piece of a flat layer's row.
 cdef struct Task:
     int layer, row, rows, column, width
     int n_biases  # that follow it in memory, with their padding
     Py_ssize_t offset
     double work_before  # the estimated cost of all earlier tasks
-    double penalty  # summed over this epoch's rows
-    double[2] padding
+
+
+# A task's penalty, summed over this epoch's rows. It has a cache line to itself: every thread reads the tasks.
+cdef struct Tally:
+    double penalty
+    double[7] padding
 
 
 cdef struct Tasks:
@@ -65,6 +69,7 @@ cdef struct Plan:
     Py_ssize_t n_layers, n_tasks, n_pools
     Stage* stages
     Task* tasks  # and one more, which holds the total work
+    Tally* tallies
     Tasks* pools  # each is shared evenly: one for each wide layer, and one for all the others
     Slot* slots
     # Where activations outweigh the weights, a gradient is the sum of those of some slices of the batch.

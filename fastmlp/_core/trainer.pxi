@@ -2,7 +2,7 @@ from .division cimport add_tasks, count_slices, count_tasks, is_wide
 from .layout cimport BLOCK_ROWS, Matrix
 from .noise cimport FOR_SHUFFLE, dropout_at, noise_key
 from .passes cimport Stage
-from .plan cimport Noise, Penalties, Plan, Slot, Task, Tasks
+from .plan cimport Noise, Penalties, Plan, Slot, Tally, Task, Tasks
 from .shuffle cimport shuffle_of
 from .simd cimport HAS_PAIRS
 from .slices cimport buffer_rows
@@ -150,6 +150,7 @@ cdef class Trainer:
         for i in range(plan.n_layers):
             plan.n_tasks += count_tasks(&plan.stages[i].layer)
         plan.tasks = <Task*>allocate(self.memory, (plan.n_tasks + 1) * sizeof(Task))
+        plan.tallies = <Tally*>allocate(self.memory, plan.n_tasks * sizeof(Tally))
         plan.pools = <Tasks*>allocate(self.memory, (plan.n_layers + 1) * sizeof(Tasks))
         cdef Task* task = plan.tasks
         for i in range(plan.n_layers):
@@ -201,6 +202,6 @@ cdef class Trainer:
             total += plan.slots[i].loss
             plan.slots[i].loss = 0
         for i in range(plan.n_tasks):
-            total += plan.tasks[i].penalty
-            plan.tasks[i].penalty = 0
+            total += plan.tallies[i].penalty
+            plan.tallies[i].penalty = 0
         return total

@@ -37,14 +37,19 @@ cdef struct Rule:
     real retained  # by decoupled decay
 
 
+cdef inline double warmed_up(double beta, Py_ssize_t step) noexcept nogil:
+    """Adam's bias correction. It soon rounds to one, and a small step would notice the time that pow takes."""
+    return 1 if step * (1 - beta) > 40 else 1 - pow(beta, step)
+
+
 cdef inline Rule unpenalised_rule(const Optimiser* optimiser, double rate, Py_ssize_t step) noexcept nogil:
     """`step` counts from 1."""
     cdef double effective_step = 1 / (1 - optimiser.momentum)
     # A weight without a gradient divides by epsilon alone, so that must not underflow.
     cdef double epsilon = max(optimiser.epsilon, 1e-30 if sizeof(real) == 4 else 1e-290)
     if optimiser.solver == ADAM:
-        effective_step = 1 - pow(optimiser.beta_1, step)
-        rate *= sqrt(1 - pow(optimiser.beta_2, step)) / effective_step
+        effective_step = warmed_up(optimiser.beta_1, step)
+        rate *= sqrt(warmed_up(optimiser.beta_2, step)) / effective_step
     return Rule(
         solver=optimiser.solver, rate=rate, gain_1=1 - optimiser.beta_1, gain_2=1 - optimiser.beta_2,
         epsilon=epsilon, momentum=optimiser.momentum, nesterov=optimiser.nesterov, l1=0, l2=0,

@@ -97,7 +97,7 @@ cdef inline void weight_phase(const Plan* plan, Step step, Tasks tasks, const Te
     cdef Task* task = tasks.first
     cdef double rate = plan.learning_rate * min(1.0, (step.index + 1.0) / max(plan.optimiser.warmup_steps, 1))
     cdef Rule for_biases = unpenalised_rule(&plan.optimiser, rate, step.index + 1), rule = for_biases
-    cdef double alpha = plan.penalties.alpha / (step.batch_rows * plan.mean_weight)
+    cdef double alpha = plan.penalties.alpha / (step.batch_rows * plan.mean_weight), penalty
     cdef Py_ssize_t size
     cdef real* gradient
     cdef Lookahead ahead
@@ -124,7 +124,8 @@ cdef inline void weight_phase(const Plan* plan, Step step, Tasks tasks, const Te
         rule.l1 = plan.penalties.l1[task.layer]
         rule.l2 = plan.penalties.l2[task.layer] + alpha
         rule.proximal = plan.penalties.proximal and rule.l1 != 0
-        task.penalty += step.batch_rows * update_at(plan, &rule, task.offset, size, gradient)
+        penalty = update_at(plan, &rule, task.offset, size, gradient)
+        plan.tallies[task - plan.tasks].penalty += step.batch_rows * penalty
         if task.n_biases:
             update_at(plan, &for_biases, task.offset + size, task.n_biases, gradient + size)
         if is_sparse(plan, task):
