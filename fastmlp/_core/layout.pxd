@@ -5,6 +5,7 @@ from .simd cimport CACHE_LINE, LANES, PANEL, real
 
 cdef enum:
     BLOCK_ROWS = 24  # rows of a panel that are finished together, while they are in L1
+    GAP_ROWS = 96  # between threads' buffers: a core's prefetcher runs this far ahead, and would take the next one's
 
 
 # Row-major, with rows padded to whole vectors.

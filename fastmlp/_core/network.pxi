@@ -1,4 +1,4 @@
-from .layout cimport ceil_div, round_up, row_stride
+from .layout cimport GAP_ROWS, ceil_div, round_up, row_stride
 from .loss cimport BINARY, loss_scratch, n_errors
 from .numpy_api cimport NPY_INT64, PyArray_CheckExact
 from .predict cimport (
@@ -124,6 +124,8 @@ cdef class Network:
         request.buffer_size = request.chunk_rows * row_stride(widest)
         request.scratch_size = 2 * request.buffer_size + row_stride(
             max(reading_scratch(self.model.encoding), loss_scratch(&self.model.loss)))
+        if n_threads > 1:
+            request.scratch_size += GAP_ROWS * row_stride(widest)
         memory = scratch_of(n_threads * request.scratch_size)
         request.scratch = <real*>aligned(array_data(memory), CACHE_LINE)
         with nogil:

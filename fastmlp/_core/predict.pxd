@@ -16,6 +16,7 @@ from .team cimport Team, take_number
 
 cdef enum:
     CHUNK_ROWS = 96
+    SHORT_ROW = 512  # bytes
     RUNS_PER_THREAD = 16  # so that a slow core holds up little
 
 # In the order of Output in records.py, which describes them.
@@ -67,17 +68,29 @@ cdef inline Dropout dropout_before(const Request* request, Py_ssize_t layer) noe
     return dropout_at(request.dropout_rates[layer])
 
 
-cdef inline void read_chunk(Request* request, Py_ssize_t first, Rows rows, Matrix inputs, real* spare) noexcept nogil:
+cdef inline bint is_used_in_place(const Request* request) noexcept nogil:
+    """Whether X already holds the network's inputs. Long rows are copied to a stride that suits the cache."""
+    cdef const Source* source = &request.source
+    return (request.model.encoding == NULL and request.rows == NULL and request.dropout_rates == NULL
+            and source.item_bytes == sizeof(real) and source.column_step == 1 and 0 < source.row_bytes <= SHORT_ROW)
+
+
+cdef inline Matrix read_chunk(Request* request, Py_ssize_t first, Rows rows, Matrix inputs, real* spare) noexcept nogil:
+    """Checks some rows, and returns their inputs, which it writes to `inputs` if need be."""
+    cdef bint in_place = is_used_in_place(request)
     cdef const Encoding* encoding = request.model.encoding
     cdef Dropout dropout = dropout_before(request, 0)
     cdef Py_ssize_t row
     cdef real* values
     cdef vec faults = splat(0)
+    if in_place:
+        inputs = corner(Matrix(<real*>request.source.data, request.source.row_bytes // sizeof(real)), first, 0)
     for row in range(rows.count):
         if request.rows != NULL and row + 4 < rows.count:
             prefetch_row(&request.source, request.rows[first + row + 4])
         values = inputs.data + row * inputs.stride
-        gather_row(&request.source, encoding, source_row(request, first + row), values, spare)
+        if not in_place:
+            gather_row(&request.source, encoding, source_row(request, first + row), values, spare)
         if request.output != MEASURES:  # those rows were checked before training
             faults += gathered_faults(&request.source, encoding, values, spare)
         if dropout.rate != 0:
@@ -85,6 +98,7 @@ cdef inline void read_chunk(Request* request, Py_ssize_t first, Rows rows, Matri
                         request.model.layers[0].fan_in, values, values, NULL, NULL)
     if isnan(lane_sum(faults)):
         request.found_bad_value = True
+    return inputs
 
 
 cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t count, Span upcoming,
@@ -102,7 +116,7 @@ cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t 
     stage.pairs.weights_across = NULL
     stage.outputs = Matrix(scratch, row_stride(model.layers[0].fan_in + LANES))
     if not is_sparse:
-        read_chunk(request, first, rows, stage.outputs, scratch + 2 * request.buffer_size)
+        stage.outputs = read_chunk(request, first, rows, stage.outputs, scratch + 2 * request.buffer_size)
     for layer in range(request.n_layers):
         stage.layer = model.layers[layer]
         stage.is_hidden = layer < model.n_layers - 1

@@ -5,7 +5,7 @@
 # and finds the same gradients of the same slices in the weight phase.
 
 from .gradient cimport block_gradient
-from .layout cimport ceil_div, round_up
+from .layout cimport GAP_ROWS, ceil_div, round_up
 from .passes cimport Rows
 from .plan cimport Plan, Step, Task
 from .row_phase cimport row_phase, share_of_batch
@@ -15,7 +15,6 @@ from .team cimport Team
 
 cdef enum:
     CHUNK_ROWS = 192
-    GAP_ROWS = 96  # a core's prefetcher runs up to this far past its own rows, and would take the next core's away
 
 
 cdef inline bint takes_slices(const Plan* plan, const Team* team) noexcept nogil:
