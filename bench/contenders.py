@@ -1,12 +1,15 @@
 """Training speed in GFLOP/s, for fastmlp and each peer, on one recipe: Adam, L2 and reshuffled batches."""
 
 import math
+import time
 import warnings
-from functools import partial
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache, partial
 from importlib import import_module
+from typing import NamedTuple
 
-from bench.harness import THREAD_COUNTS, barrier_nanoseconds, best_seconds, in_process, seconds_of
-from bench.networks import EPOCH_FLOPS, L2, LEARNING_RATE, QUANTILE
+from bench.harness import FAR, THREAD_COUNTS, barrier_nanoseconds, new_process, seconds_of
+from bench.networks import FIVE, L2, LEARNING_RATE, QUANTILE
 
 
 def common_params(network):
@@ -37,20 +40,31 @@ def epochs_lasting(model, X, y, seconds):
     return math.ceil(epochs * seconds / elapsed)
 
 
-def our_runs(network, seconds=1.5, repeats=3, epoch_flops=EPOCH_FLOPS, **params):
-    """The speed of each of a few whole calls of ``fit``, with the barrier's latency before and after it."""
-    X, y = network.data("float64" if params.get("precision") == "float64" else "float32", epoch_flops)
-    model = our_model(network, **params)
-    model.set_params(max_iter=epochs_lasting(model, X, y, seconds))
+class Run(NamedTuple):
+    speed: float
+    barriers: tuple  # in ns, before and after
+
+    @property
+    def cores(self):
+        is_far = {latency > FAR for latency in self.barriers}
+        return "moved" if len(is_far) > 1 else "far" if is_far.pop() else "near"
+
+
+@lru_cache(32)
+def _our_epochs(network, seconds, params):
+    X, y = network.data(dict(params).get("precision"))
+    return epochs_lasting(our_model(network, **dict(params)), X, y, seconds)
+
+
+def our_runs(network, seconds, repeats, params):
+    """A few whole calls of ``fit``, of about this length."""
+    X, y = network.data(params.get("precision"))
+    model = our_model(network, max_iter=_our_epochs(network, seconds, tuple(params.items())), **params)
     runs = []
     for _ in range(repeats):
         before, elapsed = barrier_nanoseconds(), seconds_of(partial(model.fit, X, y))
-        runs.append((network.flops_per_row * model.t_ / elapsed / 1e9, before, barrier_nanoseconds()))
+        runs.append(Run(network.flops_per_row * model.t_ / elapsed / 1e9, (before, barrier_nanoseconds())))
     return runs
-
-
-def our_speeds(networks, seconds, params):
-    return [max(our_runs(network, seconds, **params))[0] for network in networks]
 
 
 class SklearnTrainer:
@@ -81,16 +95,32 @@ def peer_trainer(peer, network, X, y, seed=0):
     return getattr(import_module(module), name)(network, X, y, seed, **options)
 
 
-def _peer_speeds(peer, networks, seconds, epoch_flops):
-    speeds = []
-    for network in networks:
-        X, y = network.data(epoch_flops=epoch_flops)
-        elapsed = best_seconds(peer_trainer(peer, network, X, y).epoch, seconds)
-        speeds.append(network.flops_per_row * len(X) / elapsed / 1e9)
-    return speeds
+@lru_cache(len(FIVE))
+def _warm_peer(peer, network):
+    X, y = network.data()
+    epoch = peer_trainer(peer, network, X, y).epoch
+    epoch()
+    return epoch, len(X)
 
 
-def peer_speeds(peer, networks, seconds=0.3, epoch_flops=EPOCH_FLOPS):
-    """At the better thread count for each network. Set-up and compilation are not counted."""
-    runs = [in_process(_peer_speeds, peer, networks, seconds, epoch_flops, threads=count) for count in THREAD_COUNTS]
-    return [max(speeds) for speeds in zip(*runs, strict=True)]
+def _peer_speed(peer, network, seconds):
+    """Its best epoch in about this time. Set-up and compilation are not counted."""
+    epoch, n_rows = _warm_peer(peer, network)
+    times = []
+    while sum(times) < seconds:
+        times.append(seconds_of(epoch))
+    time.sleep(0.05)  # until its threads stop spinning
+    return network.flops_per_row * n_rows / min(times) / 1e9
+
+
+@contextmanager
+def peers_at_hand(peers):
+    """Gives ``speeds(network, seconds)``: each peer's at its better thread count.
+
+    Their processes stay alive, so that all contenders can take turns on one network while the machine is in one mood.
+    """
+    with ExitStack() as stack:
+        calls = {peer: [stack.enter_context(new_process(count)) for count in THREAD_COUNTS] for peer in peers}
+        yield lambda network, seconds: {
+            peer: max(call(_peer_speed, peer, network, seconds) for call in own) for peer, own in calls.items()
+        }

@@ -47,7 +47,7 @@ def slowdowns(seconds):
     }
     fits = []
     for network in FIVE[:4]:
-        X, y = network.data(epoch_flops=2e9)
+        X, y = network._replace(epoch_flops=2e9).data()
         fits.append((network, epochs_lasting(our_model(network, n_threads=1), X, y, seconds), X, y))
     rows = []
     for name, (company, n_threads) in situations.items():

@@ -5,28 +5,36 @@ import os
 import platform
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count()))
 THREAD_COUNTS = sorted({1, len(CORES)})
+FAR = 120  # ns: cores whose barrier takes longer count as far
 
 
-def _pinned(threads, function, arguments):
+def _pin(threads):
     if hasattr(os, "sched_setaffinity"):  # JAX sizes its pool from this alone
         os.sched_setaffinity(0, CORES[:threads])
-    return function(*arguments)
+
+
+@contextmanager
+def new_process(threads=None, **environment):
+    """Gives ``call(function, *arguments)``, which runs in one new process that has this many cores."""
+    threads = threads or len(CORES)
+    limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        with patch.dict(os.environ, limits | environment):
+            for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # these hold NumPy to an old kernel
+                os.environ.pop(name, None)
+            pool.submit(_pin, threads).result()
+        yield lambda function, *arguments: pool.submit(function, *arguments).result()
 
 
 def in_process(function, *arguments, threads=None, **environment):
-    """Calls ``function`` in a new process that has this many cores."""
-    threads = threads or len(CORES)
-    limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(threads))
-    with patch.dict(os.environ, limits | environment):
-        for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # these hold NumPy to an old kernel
-            os.environ.pop(name, None)
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(_pinned, threads, function, arguments).result()
+    with new_process(threads, **environment) as call:
+        return call(function, *arguments)
 
 
 def seconds_of(call):

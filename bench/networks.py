@@ -10,7 +10,6 @@ LOSSES = ["softmax", "logistic", "squared_error", "absolute_error", "huber", "qu
 LEARNING_RATE = 1e-3
 L2 = 1e-4  # times the weights, added to their gradient
 QUANTILE = 0.8
-EPOCH_FLOPS = 1e11
 
 
 class Network(NamedTuple):
@@ -19,6 +18,7 @@ class Network(NamedTuple):
     dropout: float = 0.0
     activation: str = "relu"
     loss: str = "softmax"
+    epoch_flops: float = 1e11
 
     @property
     def name(self):
@@ -30,9 +30,10 @@ class Network(NamedTuple):
         weights = [fan_in * fan_out for fan_in, fan_out in pairwise(self.sizes)]
         return 6 * sum(weights) - 2 * weights[0]
 
-    def data(self, dtype="float32", epoch_flops=EPOCH_FLOPS):
+    def data(self, precision=None):
         """Whole batches of random rows. The labels are noise, so that the gradients never vanish."""
-        batches = max(min(int(epoch_flops / self.flops_per_row), 32768) // self.batch, 4)
+        dtype = "float64" if precision == "float64" else "float32"
+        batches = max(min(int(self.epoch_flops / self.flops_per_row), 32768) // self.batch, 4)
         rng = np.random.default_rng(0)
         n_rows, n_outputs = batches * self.batch, self.sizes[-1]
         X = rng.standard_normal((n_rows, self.sizes[0]), dtype)
@@ -63,5 +64,6 @@ def draw_networks(count, seed):
         widths = [between(5, 1500) | 1 for _ in range(1 + rng.integers(1, 7))]
         n_outputs = {"softmax": between(3, 30), "gaussian": 2}.get(loss, 1)
         activation = ACTIVATIONS[index % len(ACTIVATIONS)]
-        networks.append(Network((*widths, n_outputs), between(8, 2049), float(rng.choice([0, 0.2])), activation, loss))
+        batch, dropout = between(8, 2049), float(rng.choice([0, 0.2]))
+        networks.append(Network((*widths, n_outputs), batch, dropout, activation, loss, epoch_flops=5e9))
     return networks

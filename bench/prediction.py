@@ -35,7 +35,7 @@ def onnx_runner(model, threads):
 def timings(method, threads):
     seconds = []
     for network, n_rows in CASES:
-        model = our_model(network, max_iter=1).fit(*network.data(epoch_flops=1e8))
+        model = our_model(network, max_iter=1).fit(*network._replace(epoch_flops=1e8).data())
         X = np.random.default_rng(0).standard_normal((n_rows, network.sizes[0]), np.float32)
         call = onnx_runner(model, threads) if method == "onnx" else getattr(model, method)
         if method == "onnx":

@@ -4,59 +4,62 @@ import argparse
 import json
 from pathlib import Path
 
-from bench.contenders import PEERS, our_runs, our_speeds, peer_speeds
-from bench.harness import in_process, peak_gflops, print_machine, print_table
+from bench.contenders import PEERS, our_runs, peers_at_hand
+from bench.harness import new_process, peak_gflops, print_machine, print_table
 from bench.networks import FIVE
 
-
-def all_runs(seconds):
-    return [our_runs(network, seconds, repeats=2) for network in FIVE]
+OURS = {"fastmlp": {}, "fastmlp bf16": {"precision": "bfloat16"}, "one thread": {"n_threads": 1}}
 
 
-def best_where(runs, condition):
-    speeds = [speed for speed, *latencies in runs if all(map(condition, latencies))]
-    return f"{max(speeds):.0f}" if speeds else "not seen"
+def measure(rounds, seconds):
+    """By network, the peers' best speeds and all our runs; and the FMA peak."""
+    theirs = {network: dict.fromkeys(PEERS, 0) for network in FIVE}
+    ours = {network: {name: [] for name in OURS} for network in FIVE}
+    peak = 0
+    with peers_at_hand(PEERS) as peer_speeds, new_process() as call:
+        for network in FIVE * rounds:
+            for peer, speed in peer_speeds(network, 0.3).items():
+                theirs[network][peer] = max(theirs[network][peer], speed)
+            for name, params in OURS.items():
+                ours[network][name] += call(our_runs, network, seconds, 1, params)
+            peak = max(peak, call(peak_gflops))
+    return theirs, ours, peak
+
+
+def best_with(cores, runs, best_peer):
+    speeds = [run.speed for run in runs if run.cores == cores]
+    return f"{max(speeds):.0f} ({max(speeds) / best_peer:.2f}x)" if speeds else "not seen"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=4, help="each contender's turns on each network")
     parser.add_argument("--seconds", type=float, default=2.0, help="the length of each of our fits")
-    parser.add_argument("--far", type=float, default=120, help="the barrier, in ns, above which cores count as far")
     parser.add_argument("--json", type=Path, help="where to write the speeds, for bench.chart")
     args = parser.parse_args()
     print_machine()
+    theirs, ours, peak = measure(args.rounds, args.seconds)
 
-    peers, runs = {}, [[] for _ in FIVE]
-    for peer in PEERS:  # our turns lie between theirs, since a machine's mood changes
-        peers[peer] = peer_speeds(peer, FIVE)
-        if len(peers) % 2:
-            for kept, new in zip(runs, in_process(all_runs, args.seconds), strict=True):
-                kept += new
-    one_thread = in_process(our_speeds, FIVE, args.seconds, {"n_threads": 1})
-    bfloat16 = in_process(our_speeds, FIVE, args.seconds, {"precision": "bfloat16"})
-    peak = in_process(peak_gflops)
-
-    rows, speeds = [], {}
-    for index, network in enumerate(FIVE):
-        theirs = {peer: values[index] for peer, values in peers.items()}
-        ours, before, after = max(runs[index])
-        speeds[network.name] = theirs | {"fastmlp": ours, "fastmlp bf16": bfloat16[index]}
-        rows.append(
-            {
-                "Network": network.name,
-                "Batch": network.batch,
-                **{peer: f"{speed:.0f}" for peer, speed in theirs.items()},
-                "fastmlp, near": best_where(runs[index], lambda latency: latency <= args.far),
-                "far": best_where(runs[index], lambda latency: latency > args.far),
-                "one thread": f"{one_thread[index]:.0f}",
-                "Barrier, ns": f"{(before + after) / 2:.0f}",
-                "Over best peer": f"{ours / max(theirs.values()):.2f}x",
-                "Of peak": f"{ours / peak:.0%}",
-                "fastmlp bf16": f"{bfloat16[index]:.0f} ({bfloat16[index] / max(theirs.values()):.2f}x)",
+    best_rows, sorted_rows, speeds = [], [], {}
+    for network in FIVE:
+        best_peer = max(theirs[network].values())
+        best = speeds[network.name] = theirs[network] | {name: max(runs).speed for name, runs in ours[network].items()}
+        best_rows.append(
+            {"Network": network.name, "Batch": network.batch}
+            | {name: f"{speed:.0f}" for name, speed in best.items()}
+            | {"Over best peer": f"{best['fastmlp'] / best_peer:.2f}x", "Of peak": f"{best['fastmlp'] / peak:.0%}"}
+        )
+        sorted_rows.append(
+            {"Network": network.name}
+            | {
+                f"{name}, {cores}": best_with(cores, ours[network][name], best_peer)
+                for name in ("fastmlp", "fastmlp bf16")
+                for cores in ("near", "far")
             }
         )
     print(f"Training, GFLOP/s (FMA peak {peak:.0f})\n")
-    print_table(rows)
+    print_table(best_rows)
+    print_table(sorted_rows)
     if args.json:
         args.json.write_text(json.dumps(speeds))
 

@@ -5,21 +5,21 @@ import secrets
 
 from scipy.stats import gmean
 
-from bench.contenders import our_speeds, peer_speeds
-from bench.harness import CORES, in_process, peak_gflops, print_machine, print_table
+from bench.contenders import our_runs, peers_at_hand
+from bench.harness import CORES, new_process, peak_gflops, print_machine, print_table
 from bench.networks import FIVE, draw_networks
 
 
 def random_networks(seed):
-    networks = draw_networks(30, seed)
-    peers = {peer: peer_speeds(peer, networks, 0.03, 2e9) for peer in ("scikit-learn", "PyTorch", "JAX")}
     rows, ratios = [], []
-    for index, (network, ours) in enumerate(zip(networks, in_process(our_speeds, networks, 0.6, {}), strict=True)):
-        best = max(peers, key=lambda peer: peers[peer][index])  # noqa: B023
-        ratios.append(ours / peers[best][index])
-        settings = {key.capitalize(): getattr(network, key) for key in ("batch", "dropout", "activation", "loss")}
-        speeds = {"fastmlp": f"{ours:.0f}", "Best peer": f"{peers[best][index]:.0f} ({best})"}
-        rows.append({"Network": network.name, **settings, **speeds, "Ratio": f"{ratios[-1]:.2f}x"})
+    with peers_at_hand(("scikit-learn", "PyTorch", "JAX")) as peer_speeds, new_process() as call:
+        for network in draw_networks(30, seed):
+            theirs, ours = peer_speeds(network, 0.15), max(call(our_runs, network, 1.0, 2, {}))
+            best = max(theirs, key=theirs.get)
+            ratios.append(ours.speed / theirs[best])
+            settings = {key.capitalize(): getattr(network, key) for key in ("batch", "dropout", "activation", "loss")}
+            speeds = {"Cores": ours.cores, "fastmlp": f"{ours.speed:.0f}", "Best peer": f"{theirs[best]:.0f} ({best})"}
+            rows.append({"Network": network.name, **settings, **speeds, "Ratio": f"{ratios[-1]:.2f}x"})
     print_table(rows)
     print(f"Seed {seed}: geometric mean {gmean(ratios):.2f}x, worst {min(ratios):.2f}x\n")
 
@@ -32,16 +32,21 @@ def other_builds(_):
         builds["AVX2"] = "float32", {"FASTMLP_ISA": "avx2"}
     rows = []
     for name, (dtype, environment) in builds.items():
-        speeds = in_process(our_speeds, FIVE[2:], 2.0, {"precision": dtype}, **environment)
-        peak = in_process(peak_gflops, dtype, **environment)
-        shares = {net.name: f"{speed:.0f} ({speed / peak:.0%})" for net, speed in zip(FIVE[2:], speeds, strict=True)}
-        rows.append({"Build": name, "Its FMA peak": f"{peak:.0f}", **shares})
+        row = {"Build": name}
+        with new_process(**environment) as call:
+            for network in FIVE[2:]:
+                run, peak = max(call(our_runs, network, 2.0, 3, {"precision": dtype})), call(peak_gflops, dtype)
+                row[network.name] = f"{run.speed:.0f} of {peak:.0f} ({run.speed / peak:.0%}, {run.cores})"
+        rows.append(row)
     print_table(rows)
 
 
 def scaling(_):
     counts = sorted({min(2**power, len(CORES)) for power in range(len(CORES).bit_length() + 1)})
-    speeds = {count: in_process(our_speeds, FIVE, 1.0, {}, threads=count) for count in counts}
+    speeds = {}
+    for count in counts:
+        with new_process(count) as call:
+            speeds[count] = [max(call(our_runs, network, 1.0, 3, {})).speed for network in FIVE]
     print_table(
         [
             {"Cores": count}

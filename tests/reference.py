@@ -137,7 +137,9 @@ def batch_gradients(model, step, coefs, intercepts, X, y, weights):
         for layer, W in enumerate(coefs):
             is_flat = 0 < layer == len(coefs) - 1 and W.shape[1] == 1  # its weights draw as one row
             key = noise_key(model.random_state, step, WEIGHT_NOISE, layer)
-            coefs[layer] = W + model.weight_noise * draws(gaussian, key, W.T.shape if is_flat else W.shape).reshape(W.shape)
+            coefs[layer] = W + model.weight_noise * draws(gaussian, key, W.T.shape if is_flat else W.shape).reshape(
+                W.shape
+            )
     values, slopes = forward(coefs, intercepts, model.activation, X, dropout_scales(model, step, len(X)))
     losses, delta = loss_and_gradient(model, values[-1], y)
     deltas = [delta * weights[:, None] / len(X)]

@@ -1,6 +1,6 @@
 # Training's dropout and update kernels, run over flat arrays of any length.
 
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from .noise cimport Dropout, dropout_backward_row, dropout_row
@@ -39,8 +39,8 @@ cdef inline void apply_vectors(const Elementwise* job, Py_ssize_t start, Py_ssiz
         update_weights(job.rule, count, arrays[1], arrays[0], arrays[2], arrays[3])
 
 
-cdef inline void apply_tail(const Elementwise* job, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-    """The last few values go through a padded copy, and so round exactly as the others."""
+cdef inline void apply_few(const Elementwise* job, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    """Less than a vector of values go through a padded copy, and so round exactly as the others."""
     cdef real[N_ARRAYS][LANES] copies
     cdef (real*)[N_ARRAYS] arrays
     cdef uint8_t[LANES] mask
@@ -63,13 +63,19 @@ cdef inline void apply_tail(const Elementwise* job, Py_ssize_t start, Py_ssize_t
 
 cdef inline void apply_share(void* argument, Team* team) noexcept nogil:
     cdef const Elementwise* job = <const Elementwise*>argument
-    cdef Py_ssize_t whole = job.size // LANES * LANES, end = share_start(whole, RUN, team.rank + 1, team.size), start
+    cdef Py_ssize_t head = 0, whole, end, start
     cdef (real*)[N_ARRAYS] arrays
     cdef int i
-    for start from share_start(whole, RUN, team.rank, team.size) <= start < end by RUN:
+    if job.operation == UPDATE:  # NumPy does not align arrays, and a vector that straddles two cache lines is slow
+        head = min(<Py_ssize_t>(-<uintptr_t>job.arrays[1] // sizeof(real) % LANES), job.size)
+    whole = (job.size - head) // LANES * LANES
+    end = head + share_start(whole, RUN, team.rank + 1, team.size)
+    if team.rank == 0 and head > 0:
+        apply_few(job, 0, head)
+    for start from head + share_start(whole, RUN, team.rank, team.size) <= start < end by RUN:
         for i in range(N_ARRAYS):
             arrays[i] = job.arrays[i] + start if job.arrays[i] != NULL else NULL
         apply_vectors(job, start, min(<Py_ssize_t>RUN, end - start), arrays,
                       job.mask + start if job.mask != NULL else NULL)
-    if team.rank == team.size - 1 and whole < job.size:
-        apply_tail(job, whole, job.size - whole)
+    if team.rank == team.size - 1 and end < job.size:
+        apply_few(job, end, job.size - end)
