@@ -62,9 +62,15 @@ def continued_epochs(best_epochs: int, validation_share: float) -> int:
     return math.ceil(best_epochs * min(4 * validation_share, 1))
 
 
-def member_layers(n_rows: int) -> tuple[int, ...]:
-    """Averaging removes variance, so an ensemble's member can afford more capacity than a model on its own."""
-    return (256, 256) if n_rows < SMALL_TABLE else (256, 256, 128)
+def member_params(n_rows: int, index: int) -> dict[str, Any]:
+    """Averaging removes variance, so an ensemble's member can afford more capacity than a model on its own.
+
+    Every third member sees plain scaled numbers: it is smoother than the others, and makes different mistakes.
+    """
+    return {
+        "hidden_layer_sizes": (256, 256) if n_rows < SMALL_TABLE else (256, 256, 128),
+        "preprocess": "scale" if index % 3 == 2 else "auto",
+    }
 
 
 def choose(parameters: Parameters, problem: Problem) -> dict[str, Any]:

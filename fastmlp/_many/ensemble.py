@@ -39,7 +39,8 @@ class Ensemble(Saveable, BaseEstimator, ABC):
     """Parameters
     ----------
     estimator : estimator or None
-        The model of each member. None is the default estimator with wider layers.
+        The model of each member. None is the default estimator with wider layers, and with
+        ``preprocess="scale"`` in every third member.
     n_estimators : int
         A splitter decides this itself.
     resample : "folds", "bootstrap", a scikit-learn splitter, or None
@@ -68,17 +69,16 @@ class Ensemble(Saveable, BaseEstimator, ABC):
         if not isinstance(template, self._member_type):
             raise TypeError(f"estimator must be a fastmlp.{self._member_type.__name__}; got {template!r}.")
         data = Data(template, X, y, sample_weight, groups)
-        if self.estimator is None:
-            template.set_params(hidden_layer_sizes=defaults.member_layers(len(data.rows)))
         seed = seed_from(template.random_state if self.random_state is None else self.random_state)
         parts = self._parts(data, template, seed)
         seeds = np.random.default_rng(seed).integers(2**32, size=len(parts)).tolist()
         refit = template.refit
         if refit == "auto":  # a bootstrap's or a splitter's rows are the user's choice
             refit = "continue" if self.resample in ("folds", None) and defaults.may_continue(template) else False
-        tasks = [
-            (clone(template).set_params(random_state=own), part, refit) for own, part in zip(seeds, parts, strict=True)
-        ]
+        tasks = []
+        for index, (own_seed, part) in enumerate(zip(seeds, parts, strict=True)):
+            params = defaults.member_params(len(data.rows), index) if self.estimator is None else {}
+            tasks.append((clone(template).set_params(random_state=own_seed, **params), part, refit))
         with Workers(data, self.n_jobs, self.verbose, template.verbose) as workers:
             members, outputs = zip(*workers.map(_fit_member, tasks), strict=True)
             held_out = pooled(data, parts, list(outputs))
