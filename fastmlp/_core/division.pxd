@@ -10,17 +10,19 @@ cdef enum:
     GROUP_BYTES = 256 << 10  # of a layer's inputs, which stay in L2 while every panel of the delta passes by
     FEWEST_WIDE = 16384  # weights that are worth two more barriers
     FEWEST_SLICE_ROWS = 24
+    MOST_SLICES = 64
     UPDATE_COST = 16  # of one weight, in rows of the batch
 
 
 cdef inline Py_ssize_t count_slices(const Layer* layers, const Plan* plan) noexcept:
     """A power of two, such that the slices' gradients are smaller than the activations that they keep from crossing."""
-    cdef Py_ssize_t i, values = 0, count = 1
+    cdef Py_ssize_t i, values = 0, count = 1, most = min(plan.batch_size // FEWEST_SLICE_ROWS, <Py_ssize_t>MOST_SLICES)
     for i in range(plan.n_layers):
         values += plan.batch_size * (layers[i].fan_in + layers[i].fan_out)
-    while values >= (2 if count == 1 else 8 * count) * plan.n_weights and plan.batch_size >= 2 * count * FEWEST_SLICE_ROWS:
+    # Two slices pay early. More serve only more cores, and cost something on few.
+    while 2 * count <= most and values >= (2 if count == 1 else 8 * count) * plan.n_weights:
         count *= 2
-    return min(count, 64)
+    return count
 
 
 cdef inline bint is_wide(const Layer* layer, Py_ssize_t batch_size) noexcept:
@@ -40,6 +42,17 @@ cdef inline Py_ssize_t count_tasks(const Layer* layer) noexcept:
     return ceil_div(layer.fan_in, rows_of_block(layer)) * ceil_div(layer.fan_out, PANEL)
 
 
+cdef inline Task* add_flat_tasks(const Layer* layer, Py_ssize_t index, Py_ssize_t depth, Task* task) noexcept:
+    cdef Py_ssize_t column
+    for column from 0 <= column < layer.fan_in by PANEL:
+        task.layer, task.rows, task.column, task.width = index, 1, column, panel_width(layer.fan_in, column)
+        task.n_biases = LANES * (column + PANEL >= layer.fan_in)
+        task.offset = layer.offset + column
+        task[1].work_before = task.work_before + task.width * (2 * depth + UPDATE_COST)
+        task += 1
+    return task
+
+
 cdef inline Task* add_tasks(const Plan* plan, Py_ssize_t index, Task* task) noexcept:
     """Lists a layer's blocks by group of inputs, panel and row. Returns the next free task."""
     cdef const Stage* stage = plan.stages + index
@@ -53,13 +66,7 @@ cdef inline Task* add_tasks(const Plan* plan, Py_ssize_t index, Task* task) noex
     if index == 0 and plan.source.row_starts != NULL:
         depth = 0
     if layer.is_flat:
-        for column from 0 <= column < layer.fan_in by PANEL:
-            task.layer, task.rows, task.column, task.width = index, 1, column, panel_width(layer.fan_in, column)
-            task.n_biases = LANES * (column + PANEL >= layer.fan_in)
-            task.offset = layer.offset + column
-            task[1].work_before = task.work_before + task.width * (2 * depth + UPDATE_COST)
-            task += 1
-        return task
+        return add_flat_tasks(layer, index, depth, task)
     for group from 0 <= group < layer.fan_in by group_rows:
         for column from 0 <= column < layer.fan_out by PANEL:
             for row from group <= row < min(group + group_rows, layer.fan_in) by block_rows:

@@ -38,7 +38,7 @@ cdef inline void scatter_sparse_gradient(const Plan* plan, Step step, Py_ssize_t
 
 # A layer's weight gradient, as it lies in memory, is left.T @ right: inputs.T @ delta, or the reverse if it is flat.
 cdef struct Factors:
-    Matrix left, right, delta
+    Matrix left, right
     Py_ssize_t depth
     bint paired
 
@@ -46,12 +46,12 @@ cdef struct Factors:
 cdef inline Factors factors_of(const Stage* stage, Rows rows) noexcept nogil:
     cdef Matrix inputs = corner(stage.inputs, rows.first, 0), delta = corner(stage.delta, rows.first, 0)
     if stage.layer.is_flat:
-        return Factors(delta, inputs, delta, rows.count, False)
+        return Factors(delta, inputs, rows.count, False)
     if stage.pairs.weights_across == NULL:
-        return Factors(inputs, delta, delta, rows.count, False)
+        return Factors(inputs, delta, rows.count, False)
     inputs = corner(stage.pairs.inputs_across, rows.first // 2, 0)
     delta = corner(stage.pairs.delta_across, rows.first // 2, 0)
-    return Factors(inputs, delta, delta, ceil_div(rows.count, 2), True)
+    return Factors(inputs, delta, ceil_div(rows.count, 2), True)
 
 
 cdef inline void multiply_down(Factors factors, Matrix left, Py_ssize_t rows, Matrix right, Py_ssize_t columns,
@@ -88,7 +88,7 @@ cdef inline void block_gradient(const Plan* plan, const Task* task, Rows rows, r
         multiply_down(factors, left, 1, right, task.width, out, adds, ahead)
         if task.n_biases:
             clear_padding(out, stage.layer.fan_in - task.column)
-        right = factors.delta
+        right = left  # the delta, for the bias
     elif fan_out < LANES:  # the transposed gradient fills whole vectors, where this one is mostly padding
         if adds:
             transpose(Matrix(out, task.width), task.rows, fan_out, transposed)

@@ -44,7 +44,7 @@ cdef inline void chunk_gradient(const Plan* plan, Rows chunk, Py_ssize_t index, 
     for i in range(plan.n_tasks):
         task = plan.tasks + i
         out = slice_gradient(plan, task, index)
-        if not adds:
+        if not adds:  # another core may have read it at the last step
             for j from 0 <= j < task.rows * task.width by CACHE_LINE // sizeof(real):
                 prefetch_to_write(out + j)
         block_gradient(plan, task, chunk, out, adds, &ahead)

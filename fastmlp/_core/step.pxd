@@ -1,5 +1,5 @@
-# The training step: which thread does what, in what order. No sum is split between threads,
-# so any number of them gives the same bits.
+# The training step: which thread does what, in what order. The order of each sum is fixed,
+# so any number of threads gives the same bits.
 
 from .gradient cimport scatter_sparse_gradient
 from .plan cimport Plan, Step, Task, Tasks

@@ -15,7 +15,8 @@ FIRST_WAIT, LONGEST_WAIT = 20, 300  # before a count that lost is tried again, i
 class Governor:
     def __init__(self, limit: int, start_on_one: bool) -> None:
         """Starting on one thread measures the speed to beat. Only long steps should skip that."""
-        counts = sorted({math.ceil(limit / 2**halvings) for halvings in range(limit.bit_length() + 1)}, reverse=True)
+        # Powers of two share a batch's slices evenly.
+        counts = sorted({limit, *(2**power for power in range(limit.bit_length()))}, reverse=True)
         self.limit = limit
         self.threads = 1 if start_on_one else limit
         self._speeds: dict[int, float] = {}

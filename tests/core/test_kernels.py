@@ -97,6 +97,17 @@ def test_updates_match_their_formulas(rng, dtype, size):
     close(w, w0 - 0.1 * np.sqrt(1 - 0.9**3) / (1 - 0.8**3) * m1 / (np.sqrt(v1) + 0.01))
 
 
+@pytest.mark.parametrize("size", [1, 7, 40])
+def test_an_update_does_not_depend_on_where_its_arrays_start(rng, dtype, size):
+    values, results = rng.random((4, size)), []
+    for start in range(17):
+        room = np.zeros((4, 80), dtype)
+        room[:, start : start + size] = values
+        kernels.adam_update(*room[:, start : start + size], step=3, learning_rate=0.1, l1=0.2)
+        results.append(np.roll(room, -start, axis=1))
+        assert_array_equal(results[-1], results[0])
+
+
 def test_views_are_written_in_place(rng):
     base = rng.normal(size=(9, 10))
     before, grad = base.copy(), rng.normal(size=(5, 9))

@@ -68,3 +68,16 @@ def test_compiled_encoding_follows_its_record(dtype):
     model.coefs_, model.intercepts_ = [np.eye(n_inputs), np.ones((n_inputs, 1))], [np.full(n_inputs, 0.0), [0.0]]
     assert_allclose(model.hidden_activations(frame), reference.ACTIVATIONS["silu"](expected)[0], atol=1e-5)
     assert list(model.input_columns_[[0, 1, 2, 3, -2, -1]]) == ["size", "count", "gappy", "size", "colour", "gappy"]
+
+
+@pytest.mark.parametrize("n_columns", [5, 64, 200])
+def test_a_view_predicts_and_is_checked_as_its_copy(rng, dtype, n_columns):
+    room = np.full((400, n_columns + 3), np.nan, dtype)
+    room[::2, 1:-2] = rng.normal(size=(200, n_columns))
+    X = room[::2, 1:-2]
+    model = MLPRegressor.plain((20,), max_iter=1, n_iter_no_change=None).fit(X, X[:, 0])
+    for view in (X, X[::-1], np.broadcast_to(X[0], X.shape)):
+        assert_array_equal(model.predict(view), model.predict(np.asfortranarray(view)))
+    X[150, -1] = -np.inf
+    with pytest.raises(ValueError, match="inf"):
+        model.predict(X)

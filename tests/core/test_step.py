@@ -106,9 +106,10 @@ def test_sparse_rows(hidden, options, dtype):
 @pytest.mark.parametrize(
     "width", [1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 23, 24, 25, 31, 32, 33, 47, 48, 49, 63, 64, 65, 129]
 )
-def test_every_tile_edge_in_all_three_products(width, dtype):
+@pytest.mark.parametrize("task", ["squared_error", "huber"])
+def test_every_tile_edge_in_all_three_products(task, width, dtype):
     sizes = {"n_inputs": width, "hidden_layer_sizes": (width, width), "batch_size": width, "n_rows": 2 * width + 1}
-    check("squared_error", dtype, solver="sgd", activation="tanh", max_iter=1, **sizes)
+    check(task, dtype, solver="sgd", activation="tanh", max_iter=1, **sizes)
 
 
 @given(
@@ -173,6 +174,36 @@ def test_same_bits_from_any_number_of_threads(force_threads, precision, convert,
         assert_same_weights(models[0], model)
         assert model.loss_curve_ == models[0].loss_curve_
         assert_array_equal(model.predict_proba(convert(X)), models[0].predict_proba(convert(X)))
+
+
+# Each ends an epoch on a batch too short for every thread or slice to get a row.
+DIVIDED_SHAPES = {
+    "two slices": {"n_inputs": 33, "hidden_layer_sizes": (70, 35), "batch_size": 101, "n_rows": 203},
+    "slices of several chunks": {"n_inputs": 70, "hidden_layer_sizes": (150, 130), "batch_size": 401, "n_rows": 405},
+    "many slices": {"n_inputs": 5, "hidden_layer_sizes": (33, 3), "batch_size": 1700, "n_rows": 1703},
+    "wide layers": {"n_inputs": 150, "hidden_layer_sizes": (250, 380), "batch_size": 19, "n_rows": 40},
+}
+
+
+@pytest.mark.parametrize("task", ["binary", "multilabel"])
+@pytest.mark.parametrize("shape", DIVIDED_SHAPES)
+def test_each_division_of_a_step_matches_the_reference(force_threads, shape, task):
+    force_threads(2)
+    options = EVERYTHING | {"input_noise": 0.1, "activation": "logistic", "max_iter": 1, "average": 0.5}
+    check(task, "float64", weighted=True, **DIVIDED_SHAPES[shape] | options)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("task", ["binary", "multilabel"])
+@pytest.mark.parametrize("shape", DIVIDED_SHAPES)
+def test_each_division_of_a_step_gives_the_same_bits(force_threads, shape, task, precision):
+    models = []
+    for count in (1, 2, 3, 4, 8):
+        force_threads(count)
+        model, X, y, _ = problem(task, precision=precision, **DIVIDED_SHAPES[shape] | EVERYTHING)
+        models.append(model.fit(X, y))
+        assert_same_weights(models[0], model)
+        assert model.loss_curve_ == models[0].loss_curve_
 
 
 def to_bfloat16(values):

@@ -99,6 +99,14 @@ def test_defaults_keep_up_with_a_linear_model(name):
 
 
 @pytest.mark.parametrize("seed", range(2))
+def test_a_refit_does_not_flatten_the_probabilities(seed):
+    X, y = datasets.load_digits(return_X_y=True)
+    models = (MLPClassifier(refit=refit, random_state=seed).fit(X[:900], y[:900]) for refit in (False, "continue"))
+    before, after = (model.decision_function(X[900:]).std(axis=1).mean() for model in models)
+    assert after == pytest.approx(before, rel=0.12)
+
+
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("early_stopping", [True, False])
 def test_probabilities_of_a_rare_class_are_calibrated(early_stopping, seed):
     rng = np.random.default_rng(seed)

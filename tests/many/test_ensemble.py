@@ -93,3 +93,12 @@ def test_classifiers_disagree_more_away_from_their_data():
 def test_progress_is_shown(capsys):
     MLPEnsembleClassifier(MLPClassifier(verbose=True, **QUICK)).fit(*classification())
     assert "5/5" in capsys.readouterr().err
+
+
+def test_default_members_differ_in_their_inputs_and_given_ones_do_not():
+    X, y = regression(60, 3)
+    default, given = (
+        MLPEnsembleRegressor(member, random_state=0).fit(X, y) for member in (None, MLPRegressor(**QUICK))
+    )
+    assert [member.preprocess for member in default.estimators_] == ["auto", "auto", "scale", "auto", "auto"]
+    assert {member.preprocess for member in given.estimators_} == {"auto"}
