@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from fastmlp._cancel import raise_if_cancelled
 from fastmlp._checks import THREADS
 from fastmlp._core.records import Array, Examples, Head, Output, Sampling, SparseRows
+from fastmlp._estimators.chunks import in_chunks
 from fastmlp._estimators.parameters import Parameters
-from fastmlp._resources import require_memory, thread_limit
+from fastmlp._resources import thread_limit
 from fastmlp._table.arrays import is_readable
 from fastmlp._table.frames import Table
 from fastmlp._table.schema import Schema
@@ -130,28 +130,29 @@ class NetworkModel(Parameters, BaseEstimator, ABC):
             values = network.predict_quickly(X, output)
             if values is not None:
                 return values if finish is None else finish(values)
+        return self._outputs_of_table(Table(X), output, finish, layer, sampling)
 
-        schema, architecture = self._schema, self._architecture
-        table = Table(X)
+    def _outputs_of_table(
+        self,
+        table: Table,
+        output: Output,
+        finish: Callable[[Array], Array] | None,
+        layer: int | None,
+        sampling: Sampling | None,
+    ) -> Array:
+        network, schema, architecture = self._network, self._schema, self._architecture
         positions = schema.locate(table, type(self).__name__)
         is_sparse = table.csr is not None and schema.columns is None and self._keeps_sparse
         n_rows = table.shape[0]
         step, n_threads = self._chunking(table, is_sparse, layer)
 
-        for first in range(0, n_rows, step):
-            raise_if_cancelled()
+        def compute(first: int) -> Any:
             part = table if n_rows <= step else table.part(first, first + step)
             matrix = schema.to_matrix(part, positions, is_sparse, for_training=False)
             draw = sampling and sampling._replace(first_row=first)
             values = network.predict(matrix, output, n_threads, layer=layer, sampling=draw)
             if values is None or isinstance(matrix, SparseRows):
                 schema.check_values(matrix, None, architecture.encoding is not None, architecture.dtype, first)
-            if finish is not None:
-                values = finish(values)
-            if n_rows <= step:
-                return values
-            if first == 0:
-                require_memory(values.nbytes / step * n_rows, "The result", "Predict a part of X at a time.")
-                result = np.empty((n_rows, *values.shape[1:]), values.dtype)
-            result[first : first + step] = values
-        return result
+            return values if finish is None else finish(values)
+
+        return in_chunks(n_rows, step, compute)

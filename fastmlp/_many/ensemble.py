@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastmlp._checks import COUNT, FRACTION, JOBS, SPLITTER, VERBOSITY, check_all, one_of, seed_from
 from fastmlp._core.records import Array
 from fastmlp._estimators import defaults
+from fastmlp._estimators.chunks import in_chunks
 from fastmlp._estimators.classifier import MLPClassifier
 from fastmlp._estimators.regressor import MLPRegressor
 from fastmlp._estimators.targets import middle_r2
@@ -126,13 +127,12 @@ class Ensemble(Saveable, BaseEstimator, ABC):
         """``combine(every member's outputs, their rows of X)``, a chunk of rows at a time."""
         check_is_fitted(self)
         table, classes = Table(X), getattr(self, "classes_", None)
-        for first in range(0, table.shape[0], CHUNK_ROWS):
+
+        def compute(first: int) -> Array:
             rows = X if table.shape[0] <= CHUNK_ROWS else table.take(slice(first, first + CHUNK_ROWS))
-            values = combine(np.array([outputs_of(member, rows, classes) for member in self.estimators_]), rows)
-            if first == 0:
-                result = np.empty((table.shape[0], *values.shape[1:]), values.dtype)
-            result[first : first + CHUNK_ROWS] = values
-        return result
+            return combine(np.array([outputs_of(member, rows, classes) for member in self.estimators_]), rows)
+
+        return in_chunks(table.shape[0], CHUNK_ROWS, compute)
 
     def _mean(self, outputs: Array, _: Any = None) -> Any:
         return sum(weight * values for weight, values in zip(self.weights_, outputs, strict=True))
