@@ -30,7 +30,8 @@ class Crew(NamedTuple):
 
 class Workers:
     def __init__(self, data: Any, n_jobs: int | None, verbose: bool | None, estimator_is_verbose: bool) -> None:
-        backend, configured_jobs = get_active_backend(prefer="threads")
+        backend = get_active_backend(prefer="threads")[0]
+        configured_jobs = get_active_backend()[1]  # the call above says 1, whatever the user has configured
         self.is_local = bool(getattr(backend, "uses_threads", False))
         n_jobs = n_jobs or configured_jobs or -1
         self.n_jobs = n_jobs

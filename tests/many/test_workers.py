@@ -65,6 +65,19 @@ def test_data_goes_to_each_dask_worker_once(dask, tmp_path):
     assert sorted(map(int, (tmp_path / "log").read_text().split())) == sorted(processes)
 
 
+@pytest.mark.parametrize(("config", "n_jobs"), [({}, None), ({"n_jobs": 1}, 1), ({"n_jobs": 2}, 2)])
+def test_by_default_each_core_runs_a_task_unless_joblib_is_configured(config, n_jobs):
+    expected = min(n_jobs or allowed_cores(), allowed_cores())
+    together = threading.Barrier(expected, timeout=60)
+
+    def job(*_):
+        together.wait()
+        return threading.get_ident()
+
+    with joblib.parallel_config(**config), Workers(None, None, False, False) as workers:
+        assert len(set(workers.map(job, range(4 * expected)))) == expected
+
+
 @pytest.mark.parametrize("n_jobs", [None, 1, 2, 64])
 def test_threads_share_the_data_and_never_oversubscribe(n_jobs):
     data = object()
