@@ -1,6 +1,7 @@
 """Runs many fits on threads over one copy of the data, or on joblib's active backend, such as Dask."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from contextvars import copy_context
 from threading import Event
 from typing import Any, NamedTuple, Self
@@ -37,9 +38,10 @@ class Workers:
         self.n_jobs = n_jobs
         if self.is_local:
             self.n_jobs = min(n_jobs, allowed_cores()) if n_jobs > 0 else max(allowed_cores() + 1 + n_jobs, 1)
-        # Dask would otherwise send the data again with each batch of tasks.
-        client = getattr(backend, "client", None)
-        self.data = data if client is None else client.scatter([data], broadcast=True, hash=False)[0]
+        with ExitStack() as undo:
+            client = getattr(backend, "client", None)
+            self.data = data if client is None else _scatter(client, data, undo)
+            self._undo = undo.pop_all()
         self.cancelled = Event() if self.is_local else None
         verbose = True if verbose is None and estimator_is_verbose else verbose
         self.bar = tqdm(total=0, unit="fit", disable=None if verbose is None else not verbose)
@@ -51,6 +53,7 @@ class Workers:
         if self.cancelled is not None:
             self.cancelled.set()
         self.bar.close()
+        self._undo.close()
 
     def as_completed(self, job: Job, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         """Each task's position and result. Cores go to tasks first, and to a task's own threads second."""
@@ -69,6 +72,14 @@ class Workers:
     def map(self, job: Job, tasks: Sequence[Any]) -> list[Any]:
         results = dict(self.as_completed(job, tasks))
         return [results[index] for index in range(len(tasks))]
+
+
+def _scatter(client: Any, data: Any, undo: ExitStack) -> Any:
+    """Sends the data to each Dask worker once, and not with each batch of tasks."""
+    if client.amm.running():  # this memory manager would drop a worker's copy between two tasks
+        client.amm.stop()
+        undo.callback(client.amm.start)
+    return client.scatter([data], broadcast=True, hash=False)[0]
 
 
 def _call(job: Job, data: Any, index: int, task: Any, crew: Crew) -> tuple[int, Any]:

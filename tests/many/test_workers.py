@@ -4,7 +4,8 @@ import threading
 import joblib
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from dask import config as dask_config
+from distributed import Client, LocalCluster, get_client
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
@@ -18,7 +19,11 @@ from tests.data import mixed_frame
 @pytest.fixture(scope="module")
 def dask():
     settings = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **settings) as cluster, Client(cluster):
+    with (
+        dask_config.set({"distributed.scheduler.active-memory-manager.interval": "5ms"}),  # it drops idle copies
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **settings) as cluster,
+        Client(cluster),
+    ):
         yield lambda: joblib.parallel_config(backend="dask")
 
 
@@ -63,6 +68,7 @@ def test_data_goes_to_each_dask_worker_once(dask, tmp_path):
         processes = {process for _ in range(3) for process in workers.map(process_id, range(20))}
     assert len(processes) == 2 and os.getpid() not in processes
     assert sorted(map(int, (tmp_path / "log").read_text().split())) == sorted(processes)
+    assert get_client().amm.running()
 
 
 @pytest.mark.parametrize(("config", "n_jobs"), [({}, None), ({"n_jobs": 1}, 1), ({"n_jobs": 2}, 2)])
