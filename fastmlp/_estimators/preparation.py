@@ -1,6 +1,7 @@
 """From the arguments of ``fit`` to checked, encoded examples."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Labelled:
 
     def __init__(self, model: NetworkModel, X: Any, y: Any, weights: Any, is_new: bool, suffix: str = "") -> None:
         self.suffix = suffix
-        self.table = Table(X)
+        self.table = X if isinstance(X, Table) else Table(X)
         n_rows = self.table.shape[0]
         if y is None:
             raise ValueError(f"{type(model).__name__} requires y{suffix} to be passed, but the target y is None.")
@@ -127,7 +128,8 @@ def prepare(
 
     def read(part: Labelled, keep_sparse: bool) -> Source:
         positions = schema.locate(part.table, type(model).__name__)
-        matrix = schema.to_matrix(part.table, positions, keep_sparse, for_training=True)
+        convert = partial(schema.to_matrix, part.table, positions, keep_sparse, for_training=True)
+        matrix = part.table.matrix((schema, keep_sparse), convert)
         schema.check_values(matrix, part.kept, is_encoded, dtype, name=f"X{part.suffix}")
         return matrix
 

@@ -10,7 +10,7 @@ from sklearn.model_selection import PredefinedSplit
 from fastmlp._core.records import Array
 from fastmlp._estimators import labels, targets
 from fastmlp._estimators.rows import check_length, checked_weights, pick, rows_with_weight
-from fastmlp._table.frames import Table
+from fastmlp._table.shared import SharedTable
 
 # Some rows, with their outputs from fits that did not train on them.
 HeldOut = tuple[Array, Array] | None
@@ -20,9 +20,8 @@ class Data:
     def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
-        table = Table(X)
-        self.n_rows = table.shape[0]
-        self.X = table.take(slice(None))
+        self.table = SharedTable(X)
+        self.n_rows = self.table.shape[0]
         self.y = check_length("y", (labels if is_classifier(estimator) else targets).as_array(y), self.n_rows)
         self.weights = checked_weights("sample_weight", sample_weight, self.n_rows)
         self.groups = None if groups is None else check_length("groups", np.asarray(groups), self.n_rows)
@@ -41,7 +40,7 @@ class Data:
         self.y = self.numbers if self.classes is None or self.strata is None else self.classes[self.numbers]
 
     def take(self, rows: Array) -> Any:
-        return Table(self.X).take(rows)
+        return self.table.take(rows)
 
     def weights_of(self, rows: Array) -> Array | None:
         return pick(self.weights, rows)
@@ -68,7 +67,7 @@ def fit_on(data: Data, estimator: Any, part: Part, y: Any = None, callback: Any 
 
     model = (copy if params["warm_start"] else clone)(estimator).set_params(**params)
     groups = None if params.get("validation_split") else data.groups
-    model.fit(data.X, data.y if y is None else y, weights, groups=groups, callback=callback)
+    model.fit(data.table, data.y if y is None else y, weights, groups=groups, callback=callback)
     return model.set_params(**{name: getattr(estimator, name) for name in params})
 
 

@@ -1,5 +1,6 @@
 """One view of everything that users pass as X: arrays, lists, sparse matrices and data frames."""
 
+from collections.abc import Callable, Hashable
 from copy import copy
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 
-from fastmlp._core.records import Array
+from fastmlp._core.records import Array, Source
 from fastmlp._table.arrays import checked_csr
 
 FEW_ROWS = 16  # up to here, a pandas frame is read faster as one array of objects than column by column
@@ -55,6 +56,10 @@ class Table:
         if self.csr is not None:
             return self.csr[:, [index]].toarray()[:, 0]
         return self.frame[:, index].to_numpy()
+
+    def matrix(self, reading: Hashable, convert: Callable[[], Source]) -> Source:
+        """``reading`` is all that the conversion depends on."""
+        return convert()
 
     def part(self, first: int, end: int) -> "Table":
         """A run of rows, which needs no second check."""

@@ -119,3 +119,13 @@ def test_a_fit_takes_over_the_cores_of_those_that_finish(monkeypatch):
         model = workers.map(job, [True, False])[0]
     assert (limits[0], limits[-1]) == (1, 2)
     assert_array_equal(model.predict(X), MLPRegressor(max_iter=model.n_iter_, **settings).fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, lambda frame: np.ones(frame.shape, np.int64)])
+def test_fits_share_one_matrix_of_a_table_that_needs_converting(monkeypatch, convert):
+    matrices, run_epoch = [], Learner.run_epoch
+    monkeypatch.setattr(Learner, "run_epoch", lambda self, *a: matrices.append(self.examples.X) or run_epoch(self, *a))
+    frame, y = mixed_frame(300)
+    member = MLPRegressor((8,), max_iter=2, n_iter_no_change=None)
+    MLPSearch(member, {"l2": [0.0, 0.1, 1.0]}, random_state=0).fit(convert(frame), y)
+    assert len(matrices) >= 6 and all(matrix is matrices[0] for matrix in matrices)
