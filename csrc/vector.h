@@ -129,7 +129,9 @@ INLINE vec vec_abs(vec x) { return (vec)((vec_bits)x & ~(vec_bits)splat(-0.0)); 
 
 /* x where gate is positive, and zero elsewhere. */
 INLINE vec masked(vec x, vec gate) { return where_less(splat(0), gate, x, splat(0)); }
-INLINE vec vec_sign(vec x) { return masked(splat(1), x) - masked(splat(1), -x); }
+INLINE vec vec_sign(vec x) {
+    return masked((vec)(((vec_bits)x & (vec_bits)splat(-0.0)) | (vec_bits)splat(1)), vec_abs(x));
+}
 
 INLINE real first_lane(vec x) { return x[0]; }
 

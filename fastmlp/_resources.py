@@ -44,14 +44,14 @@ def allowed_cores() -> int:
 
 def thread_limit(n_threads: int | None, useful: float = math.inf) -> int:
     """The most threads that a job may use, when it has work for ``useful`` of them."""
-    if n_threads == 1 or useful < 2 or (useful := min(useful, core_share.get()())) < 2:
+    if n_threads == 1 or useful < 2:
         return 1
+    engine = _core.engine()
     # libgomp hangs in a forked child once any library has used it in the parent.
-    if not _core.engine().openmp_version or _is_forked(os.getpid()):
+    if not engine.openmp_version or _is_forked(os.getpid()):
         return 1
-    if n_threads is None or n_threads == -1:
-        return int(min(allowed_cores(), useful))
-    return int(min(n_threads, usable_cores(), useful))
+    wanted = engine.max_threads() if n_threads is None or n_threads == -1 else n_threads
+    return int(min(wanted, usable_cores(), useful, core_share.get()()))
 
 
 @cache

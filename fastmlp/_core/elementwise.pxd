@@ -31,12 +31,15 @@ cdef struct Elementwise:
 
 cdef inline void apply_vectors(const Elementwise* job, Py_ssize_t start, Py_ssize_t count, real** arrays,
                                uint8_t* mask) noexcept nogil:
+    cdef Rule rule
     if job.operation == DROPOUT_FORWARD:
         dropout_row(job.dropout, subkey(job.key, start // RUN), start % RUN, count, arrays[0], arrays[1], NULL, mask)
     elif job.operation == DROPOUT_BACKWARD:
         dropout_backward_row(job.dropout, count, arrays[0], mask, arrays[1])
     else:
-        update_weights(job.rule, count, arrays[1], arrays[0], arrays[2], arrays[3])
+        rule = job.rule
+        rule.proximal, rule.momentum = False, 0  # never used here: constants take their tests out of the loop
+        update_weights(rule, count, arrays[1], arrays[0], arrays[2], arrays[3])
 
 
 cdef inline void apply_few(const Elementwise* job, Py_ssize_t start, Py_ssize_t count) noexcept nogil:

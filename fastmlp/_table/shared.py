@@ -21,7 +21,7 @@ class SharedTable(Table):
 
     def matrix(self, reading: Hashable, convert: Callable[[], Source]) -> Source:
         with self._lock:
-            matrix = self._matrices.get(reading)
+            matrix: Any = self._matrices.get(reading)
             if matrix is None and isinstance(matrix := convert(), np.ndarray):
                 self._matrices[reading] = matrix
             return matrix

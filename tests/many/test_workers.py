@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster, get_client
 from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
-from fastmlp import MLPEnsembleRegressor, MLPRegressor, MLPSearch
+from fastmlp import MLPClassifier, MLPEnsembleRegressor, MLPRegressor, MLPSearch
 from fastmlp._many.workers import Workers
 from fastmlp._resources import allowed_cores, thread_limit
 from fastmlp._training.learner import Learner
@@ -126,6 +126,6 @@ def test_fits_share_one_matrix_of_a_table_that_needs_converting(monkeypatch, con
     matrices, run_epoch = [], Learner.run_epoch
     monkeypatch.setattr(Learner, "run_epoch", lambda self, *a: matrices.append(self.examples.X) or run_epoch(self, *a))
     frame, y = mixed_frame(300)
-    member = MLPRegressor((8,), max_iter=2, n_iter_no_change=None)
-    MLPSearch(member, {"l2": [0.0, 0.1, 1.0]}, random_state=0).fit(convert(frame), y)
+    member = MLPClassifier((8,), max_iter=2, n_iter_no_change=None)
+    MLPSearch(member, {"l2": [0.0, 0.1, 1.0]}, random_state=0).fit(convert(frame), y > np.median(y))
     assert len(matrices) >= 6 and all(matrix is matrices[0] for matrix in matrices)
