@@ -37,8 +37,10 @@ cdef inline void apply_vectors(const Elementwise* job, Py_ssize_t start, Py_ssiz
     elif job.operation == DROPOUT_BACKWARD:
         dropout_backward_row(job.dropout, count, arrays[0], mask, arrays[1])
     else:
+        # These are never used here. As constants they cost the loop nothing, and leave the compiler no
+        # choice of which product to fuse, so that each of its copies rounds alike.
         rule = job.rule
-        rule.proximal, rule.momentum = False, 0  # never used here: constants take their tests out of the loop
+        rule.proximal, rule.momentum, rule.retained = False, 0, 1
         update_weights(rule, count, arrays[1], arrays[0], arrays[2], arrays[3])
 
 

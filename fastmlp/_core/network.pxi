@@ -11,6 +11,7 @@ from .team cimport run_team
 cdef enum:
     # Rows times weights that one thread predicts in well under a millisecond.
     QUICK_WORK = 4_000_000
+    FARTHEST_STRIDE = 4096  # values; bounds the gap between threads, which is memory that nothing uses
     CACHED_BYTES = 128 << 10  # of weights that, with the optimiser's state, stay in any L2
 
 
@@ -125,7 +126,7 @@ cdef class Network:
         request.scratch_size = 2 * request.buffer_size + row_stride(
             max(reading_scratch(self.model.encoding), loss_scratch(&self.model.loss)))
         if n_threads > 1:
-            request.scratch_size += GAP_ROWS * row_stride(widest)
+            request.scratch_size += GAP_ROWS * row_stride(min(widest, <Py_ssize_t>FARTHEST_STRIDE))
         memory = scratch_of(n_threads * request.scratch_size)
         request.scratch = <real*>aligned(array_data(memory), CACHE_LINE)
         with nogil:
