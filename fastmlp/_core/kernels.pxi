@@ -10,7 +10,7 @@ from .update cimport SGD, Optimiser, unpenalised_rule
 # The least work that repays waking another thread.
 cdef enum:
     PRODUCTS_PER_THREAD = 500_000
-    VALUES_PER_THREAD = 16_000
+    VALUES_PER_THREAD = 50_000
 
 
 cdef int threads_for(double useful, object n_threads, object thread_limit) except -1:

@@ -102,7 +102,7 @@ cdef inline void multiply_panel(Matmul job, bint adds, Lookahead* ahead) noexcep
 
 cdef inline void multiply_group(Matmul job, bint adds) noexcept nogil:
     cdef Matrix packed_a = Matrix(job.scratch + (GROUP_DEPTH + GROUP_ROWS) * PANEL, row_stride(job.rows))
-    cdef Py_ssize_t column, following
+    cdef Py_ssize_t column, following, first, count
     cdef Lookahead ahead
     if job.a.row_step == 1 and job.a.column_step >= 256 and job.columns > PANEL:
         # Far-apart rows of a transposed array would compete for a few cache sets.
@@ -113,8 +113,11 @@ cdef inline void multiply_group(Matmul job, bint adds) noexcept nogil:
         following = min(<Py_ssize_t>PANEL, job.columns - column - PANEL)
         if following > 0 and job.rows > FEW_ROWS:
             expect_block(&ahead, part(job.b, 0, column + PANEL), job.depth, following)
-        multiply_panel(Matmul(job.a, part(job.b, 0, column), part(job.c, 0, column), job.rows,
-                              min(<Py_ssize_t>PANEL, job.columns - column), job.depth, job.scratch), adds, &ahead)
+        first, count = column, min(<Py_ssize_t>PANEL, job.columns - column)
+        if column > 0 and not adds:  # to spare a ragged last panel its copy, compute a few columns twice
+            first, count = column + count - padded(count), padded(count)
+        multiply_panel(Matmul(job.a, part(job.b, 0, first), part(job.c, 0, first), job.rows, count, job.depth,
+                              job.scratch), adds, &ahead)
 
 
 cdef inline Matmul own_share(Matmul job, const Team* team) noexcept nogil:
