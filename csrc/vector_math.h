@@ -46,6 +46,7 @@ INLINE vec vec_expm1(vec x) {
 
 /* For positive normal x: writes it as 2^n m with m near 1, and sums log m = 2 atanh((m-1)/(m+1)). */
 INLINE vec vec_log(vec x) {
+    x = vec_abs(x); /* an unused lane may hold anything, and a sign bit would overflow the subtraction */
     vec_bits exponent = ((vec_bits)x - (vec_bits)splat(0.70710678118654752)) >> MANTISSA_BITS;
     vec m = (vec)((vec_bits)x - (exponent << MANTISSA_BITS));
     vec n = (vec)(exponent + (vec_bits)splat(ROUNDER)) - ROUNDER;
