@@ -59,7 +59,7 @@ def run(contender, table, seed):
         start = time.process_time()
         model.fit(X_train, y_train)
         model = getattr(model, "ensemble_", model)
-        result = table.measure(model, X_test, y_test)
+        result = {"loss": table.loss(model, X_test, y_test)}
         if hasattr(model, "predict_interval"):
             result |= coverage(model, X_test, y_test)
         return {**result, "seconds": time.process_time() - start}
@@ -79,7 +79,7 @@ def run_cached(contender, table, seed, cache):
 
 def report(results, contenders):
     ours = contenders[0]
-    for measure in results.columns.intersection(["error", "log_loss"]):
+    for measure in results.columns.intersection(["loss"]):
         means = results.pivot_table(measure, "table", "contender")[contenders]
         means.loc[f"{ours} over this (geometric mean)"] = gmean(means.rdiv(means[ours], axis=0))
         print(f"\n{measure}, mean over splits\n{means.to_string(float_format='{:.4g}'.format)}")

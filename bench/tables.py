@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn import datasets
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 from sklearn.model_selection import train_test_split
 
 MOST_NUMERIC_CLASSES = 12
@@ -24,16 +24,16 @@ class Table:
         strata = self.y if self.is_classification else None
         return train_test_split(self.X, self.y, test_size=0.25, random_state=seed, stratify=strata)
 
-    def measure(self, model, X_test, y_test):
-        """The test error (or RMSE) and, for a classifier, the log loss."""
+    def loss(self, model, X_test, y_test):
+        """TabArena's measure: RMSE, 1 - AUC for two classes, and the log loss for more."""
         if not self.is_classification:
-            return {"error": root_mean_squared_error(y_test, np.ravel(model.predict(X_test)))}
+            return root_mean_squared_error(y_test, np.ravel(model.predict(X_test)))
         probabilities = np.asarray(model.predict_proba(X_test), dtype=float)
+        if probabilities.shape[1] == 2:
+            # Half a pair at least, so that a perfect score keeps a geometric mean finite.
+            return max(1 - roc_auc_score(y_test, probabilities[:, 1]), 0.5 / np.prod(np.bincount(y_test)))
         probabilities /= probabilities.sum(axis=1, keepdims=True)
-        # Half a row at least, so that a perfect score keeps a geometric mean finite.
-        wrong = max(np.sum(probabilities.argmax(axis=1) != y_test), 0.5)
-        labels = np.arange(probabilities.shape[1])
-        return {"error": wrong / len(y_test), "log_loss": log_loss(y_test, probabilities, labels=labels)}
+        return log_loss(y_test, probabilities, labels=np.arange(probabilities.shape[1]))
 
 
 def from_frame(name, frame):
@@ -51,6 +51,5 @@ def load_tables(folder=None):
     paths = sorted(Path(folder).glob("*.csv*"))
     if not paths:
         raise SystemExit(f"No CSV files in {folder}")
-    return [
-        from_frame(path.name.split(".")[0], pd.read_csv(path, keep_default_na=False, na_values=[""])) for path in paths
-    ]
+    options = {"keep_default_na": False, "na_values": [""], "low_memory": False}
+    return [from_frame(path.name.split(".")[0], pd.read_csv(path, **options)) for path in paths]
