@@ -38,6 +38,31 @@ def kept_scale(key, shape, rate):
     return (draws(uniform, key, shape) >= rate) / (1 - rate) if rate else 1.0
 
 
+def encode(encoding, matrix):
+    """The network's inputs for the rows of a compact matrix."""
+    e, matrix = encoding, np.asarray(matrix, float)
+    gains = np.ones(e.n_columns) if e.gains is None else e.gains
+    z = (matrix[:, e.number_columns] - e.centers) * e.scales
+    number_gains = gains[e.number_columns]
+    parts = [z / np.sqrt(1 + (z / e.limit) ** 2) * number_gains]
+    for i, number in enumerate(e.embedded):
+        own, at = slice(*e.ramp_starts[i : i + 2]), z[:, [number]]
+        slopes, offsets = e.ramp_slopes[own], e.ramp_offsets[own]
+        low, high = -offsets[0] / slopes[0], (e.ramp_height - offsets[-1]) / slopes[-1]
+        reach = 0 if e.ramp_reaches is None else e.ramp_reaches[i]
+        beyond = e.ramp_height * np.clip((at - np.clip(at, low, high)) / (high - low), -reach, reach)
+        ramps = np.clip(at * slopes + offsets, 0, e.ramp_height) + e.ramp_floors[own] + beyond
+        parts.append(ramps * number_gains[number])
+    for column, count in zip(e.categorical_columns, np.diff(e.category_starts), strict=True):
+        parts.append((np.floor(matrix[:, [column]]) == np.arange(count)) * gains[column])
+    parts.append(np.isnan(matrix[:, e.flag_columns]) * gains[e.flag_columns])
+    for i, number in enumerate(e.curved):
+        own = slice(*e.curve_starts[i : i + 2])
+        for values in e.curve_values[own].T:
+            parts.append(np.interp(z[:, [number]], e.curve_knots[own], values) * number_gains[number])
+    return np.nan_to_num(np.hstack(parts))
+
+
 # Each maps z to the value and the slope.
 ACTIVATIONS = {
     "relu": lambda z: (np.maximum(z, 0), z > 0),

@@ -69,7 +69,7 @@ cdef class Network:
         to.n_embedded = len(encoding.embedded)
         to.n_categorical = len(encoding.categorical_columns)
         to.n_flags = len(encoding.flag_columns)
-        if to.n_numbers != to.n_columns:
+        if not np.array_equal(encoding.number_columns, np.arange(to.n_columns)):
             to.number_columns = <int64_t*>self.keep(encoding.number_columns, INDEX, 0)
         to.centers = <double*>self.keep(encoding.centers, DOUBLE, to.n_numbers)
         to.scales = <double*>self.keep(encoding.scales, DOUBLE, to.n_numbers)
@@ -83,6 +83,19 @@ cdef class Network:
         to.categorical_columns = <int64_t*>self.keep(encoding.categorical_columns, INDEX, 0)
         to.category_starts = <int64_t*>self.keep(encoding.category_starts, INDEX, to.n_categorical + 1)
         to.flag_columns = <int64_t*>self.keep(encoding.flag_columns, INDEX, 0)
+        gains = np.ones(to.n_columns) if encoding.gains is None else encoding.gains
+        to.gains = <real*>self.keep(gains, REAL, to.n_columns)
+        to.number_gains = <real*>self.keep(gains[encoding.number_columns], REAL, to.n_numbers)
+        starts, ends = encoding.ramp_edges
+        to.ramp_starts_z = <double*>self.keep(starts, DOUBLE, 0)
+        to.ramp_ends_z = <double*>self.keep(ends, DOUBLE, 0)
+        reaches = np.zeros(to.n_embedded) if encoding.ramp_reaches is None else encoding.ramp_reaches
+        to.ramp_reaches = <double*>self.keep(reaches, DOUBLE, to.n_embedded)
+        to.n_curved, to.n_curves = len(encoding.curved), encoding.curve_values.shape[1]
+        to.curved = <int64_t*>self.keep(encoding.curved, INDEX, 0)
+        to.curve_starts = <int64_t*>self.keep(encoding.curve_starts, INDEX, to.n_curved + 1)
+        to.curve_knots = <double*>self.keep(encoding.curve_knots, DOUBLE, to.curve_starts[to.n_curved])
+        to.curve_values = <real*>self.keep(encoding.curve_values.ravel(), REAL, 0)
 
     cdef Source view(self, object X) except *:
         cdef Source source = view_source(X, self.n_columns)

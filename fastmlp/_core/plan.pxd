@@ -84,7 +84,9 @@ cdef struct Plan:
     real* second_moment
     real* average
     real* noisy_weights
-    real* gradient  # exists in memory only for L-BFGS and for a sparse first layer
+    real* gradient  # of a sparse first layer; no other reaches memory
+    real* total_gradient  # for L-BFGS, over all rows
+    real* lost_digits  # of that sum
 
     Py_ssize_t steps_done, position  # in all, and within the epoch
     bint copies_are_stale

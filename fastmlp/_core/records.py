@@ -65,8 +65,14 @@ class Encoding(NamedTuple):
 
     1. For each of ``number_columns``, ``z / sqrt(1 + (z / limit)**2)`` with ``z = (x - center) * scale``.
     2. For each ``embedded`` number (an index into part 1), its ramps ``clip(z * slope + offset, 0, height) + floor``.
+       They rise one after another. Where z lies an ``excess`` beyond the first or the last edge, each of them goes
+       on by ``height * clip(excess / (last edge - first edge), -reach, reach)``.
     3. For each of ``categorical_columns``, a one-hot code. A code out of range gives all zeros.
-    4. For each of ``flag_columns``, whether it is missing. A missing number is zero in parts 1 and 2.
+    4. For each of ``flag_columns``, whether it is missing. A missing number is zero in parts 1, 2 and 5.
+    5. For each ``curved`` number (an index into part 1), a row of ``curve_values``: it is interpolated linearly
+       between the rows of the number's knots, and constant beyond them.
+
+    Every input is then multiplied by the gain of its column.
     """
 
     n_columns: int
@@ -83,36 +89,90 @@ class Encoding(NamedTuple):
     categorical_columns: Array
     category_starts: Array
     flag_columns: Array
+    gains: Array | None = None  # for each column; None for ones
+    ramp_reaches: Array | None = None  # for each embedded number; None for zeros
+    curved: Array = np.zeros(0, np.int64)
+    curve_starts: Array = np.zeros(1, np.int64)
+    curve_knots: Array = np.zeros(0)  # values of z: at least two for each number, strictly ascending
+    curve_values: Array = np.zeros((0, 0))  # a row for each knot, and a column for each curve
 
     @property
     def keeps_zeros(self) -> bool:
         """Whether it only scales the columns, and so can be applied to sparse rows."""
-        return self.limit == np.inf and len(self.number_columns) == self.n_columns == len(self.input_columns)
+        is_plain = self.limit == np.inf and self.gains is None
+        return is_plain and len(self.number_columns) == self.n_columns == self.n_inputs
+
+    @property
+    def n_inputs(self) -> int:
+        counts = len(self.number_columns) + len(self.flag_columns) + len(self.curved) * self.curve_values.shape[1]
+        return counts + int(self.ramp_starts[-1]) + int(self.category_starts[-1])
+
+    @property
+    def ramp_edges(self) -> tuple[Array, Array]:
+        """The z at which each ramp starts to rise, and that at which it is full."""
+        return -self.ramp_offsets / self.ramp_slopes, (self.ramp_height - self.ramp_offsets) / self.ramp_slopes
 
     @property
     def input_columns(self) -> Array:
         """The source column of each input."""
         ramps = np.repeat(self.number_columns[self.embedded], np.diff(self.ramp_starts))
         categories = np.repeat(self.categorical_columns, np.diff(self.category_starts))
-        return np.concatenate([self.number_columns, ramps, categories, self.flag_columns])
+        curves = np.repeat(self.number_columns[self.curved], self.curve_values.shape[1])
+        return np.concatenate([self.number_columns, ramps, categories, self.flag_columns, curves])
 
     def check(self, n_inputs: int) -> None:
-        """Raises unless every index is in range: the kernels trust them."""
-        columns = np.concatenate([self.number_columns, self.categorical_columns, self.flag_columns])
-        starts = (self.ramp_starts, self.category_starts)
-        ramps = (self.ramp_slopes, self.ramp_offsets, self.ramp_floors)
-        if not (
-            columns.dtype == self.embedded.dtype == self.ramp_starts.dtype == self.category_starts.dtype == np.int64
-            and len(self.number_columns) <= self.n_columns
-            and ((columns >= 0) & (columns < self.n_columns)).all()
-            and ((self.embedded >= 0) & (self.embedded < len(self.number_columns))).all()
-            and [len(part) - 1 for part in starts] == [len(self.embedded), len(self.categorical_columns)]
-            and all(part[0] == 0 and (part[1:] >= part[:-1]).all() and part[-1] <= n_inputs for part in starts)
-            and len(self.input_columns) == n_inputs
-            and self.limit > 0
-            and all(np.isfinite(part).all() for part in (self.centers, self.scales, *ramps))
-        ):
+        """Raises unless every index is in range and every order holds: the kernels trust them."""
+        if not (self._has_its_shapes() and self.n_inputs == n_inputs and self._has_usable_values()):
             raise ValueError(f"The encoding does not fit a network of {n_inputs} inputs.")
+
+    def _has_its_shapes(self) -> bool:
+        n_numbers, n_ramps = len(self.number_columns), len(self.ramp_slopes)
+        return (
+            n_numbers <= self.n_columns
+            and _are_indices(self.n_columns, self.number_columns, self.categorical_columns, self.flag_columns)
+            and _are_indices(n_numbers, self.embedded, self.curved)
+            and _are_starts(self.ramp_starts, len(self.embedded), fewest=1)
+            and _are_starts(self.category_starts, len(self.categorical_columns), fewest=0)
+            and _are_starts(self.curve_starts, len(self.curved), fewest=2)
+            and self.centers.shape == self.scales.shape == (n_numbers,)
+            and self.ramp_slopes.shape == self.ramp_offsets.shape == self.ramp_floors.shape == (self.ramp_starts[-1],)
+            and self.curve_values.ndim == 2
+            and self.curve_knots.shape == self.curve_values.shape[:1] == (self.curve_starts[-1],)
+            and (self.gains is None or self.gains.shape == (self.n_columns,))
+            and (self.ramp_reaches is None or self.ramp_reaches.shape == self.embedded.shape)
+            and (n_ramps == 0 or 0 < self.ramp_height < np.inf)
+        )
+
+    def _has_usable_values(self) -> bool:
+        factors = [part for part in (self.gains, self.ramp_reaches) if part is not None]
+        ramps = self.ramp_slopes, self.ramp_offsets, self.ramp_floors
+        values = np.concatenate([self.centers, self.scales, *ramps, self.curve_knots, self.curve_values.ravel()])
+        if not (self.limit > 0 and np.isfinite(values).all() and (self.ramp_slopes > 0).all()):
+            return False
+        starts, ends = self.ramp_edges
+        rounding = 1e-6 * (np.abs(starts) + np.abs(ends))
+        return (
+            all(((part >= 0) & (part < np.inf)).all() for part in factors)
+            and _holds_within(starts[1:] >= (ends - rounding)[:-1], self.ramp_starts)
+            and _holds_within(self.curve_knots[1:] > self.curve_knots[:-1], self.curve_starts)
+        )
+
+
+def _are_indices(count: int, *parts: Array) -> bool:
+    indices = np.concatenate(parts)
+    return indices.dtype == np.int64 and indices.ndim == 1 and bool(((indices >= 0) & (indices < count)).all())
+
+
+def _are_starts(starts: Array, n_runs: int, fewest: int) -> bool:
+    if starts.dtype != np.int64 or starts.shape != (n_runs + 1,):
+        return False
+    return bool(starts[0] == starts.min() == 0 and (starts[1:] - starts[:-1] >= fewest).all())
+
+
+def _holds_within(for_neighbours: Array, starts: Array) -> bool:
+    """Whether something holds for all neighbours that are in the same run."""
+    for_neighbours[starts[1:-1] - 1] = True
+    return bool(for_neighbours.all())
 
 
 class Examples(NamedTuple):

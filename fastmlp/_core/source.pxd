@@ -33,7 +33,7 @@ cdef struct Source:
 
 # Mirrors Encoding in records.py, which describes each part.
 cdef struct Encoding:
-    Py_ssize_t n_columns, n_numbers, n_embedded, n_categorical, n_flags
+    Py_ssize_t n_columns, n_numbers, n_embedded, n_categorical, n_flags, n_curved, n_curves
     const int64_t* number_columns  # NULL when every column is a number
     const double* centers
     const double* scales
@@ -47,6 +47,15 @@ cdef struct Encoding:
     const int64_t* categorical_columns
     const int64_t* category_starts
     const int64_t* flag_columns
+    const real* gains
+    const real* number_gains
+    const double* ramp_starts_z
+    const double* ramp_ends_z
+    const double* ramp_reaches
+    const int64_t* curved
+    const int64_t* curve_starts
+    const double* curve_knots
+    const real* curve_values
 
 
 cdef inline void convert(const element* values, Py_ssize_t step, Py_ssize_t count, number* out) noexcept nogil:
@@ -117,20 +126,27 @@ cdef inline void encode_numbers(const Encoding* encoding, const double* row, rea
     for i from 0 <= i < encoding.n_numbers by LANES:
         value = load(z + i)
         soft = value * encoding.softness
-        store(out + i, masked(value / vec_sqrt(1 + soft * soft), vec_abs(value)))  # a gap becomes zero
+        store(out + i, masked(value / vec_sqrt(1 + soft * soft), vec_abs(value)) * load(encoding.number_gains + i))
 
 
 cdef inline void encode_ramps(const Encoding* encoding, const real* z, real* out) noexcept nogil:
     """Each feature's last vector spills over, and the next part overwrites it."""
     cdef Py_ssize_t feature, i
     cdef vec value, ramp, present
+    cdef double low, high, at, reach
+    cdef real beyond, gain
     for feature in range(encoding.n_embedded):
+        low = encoding.ramp_starts_z[encoding.ramp_starts[feature]]
+        high = encoding.ramp_ends_z[encoding.ramp_starts[feature + 1] - 1]
+        at, reach = z[encoding.embedded[feature]], encoding.ramp_reaches[feature]
+        beyond = encoding.ramp_height * min(max((at - min(max(at, low), high)) / (high - low), -reach), reach)
+        gain = encoding.number_gains[encoding.embedded[feature]]
         value = splat(z[encoding.embedded[feature]])
         present = vec_abs(value) + 1
         for i from encoding.ramp_starts[feature] <= i < encoding.ramp_starts[feature + 1] by LANES:
             ramp = value * load(encoding.ramp_slopes + i) + load(encoding.ramp_offsets + i)
             ramp = clamp(ramp, splat(0), splat(encoding.ramp_height)) + load(encoding.ramp_floors + i)
-            store(out + i, masked(ramp, present))
+            store(out + i, masked((ramp + beyond) * gain, present))
 
 
 cdef inline void encode_indicators(const Encoding* encoding, const double* row, real* out) noexcept nogil:
@@ -141,10 +157,41 @@ cdef inline void encode_indicators(const Encoding* encoding, const double* row, 
     for i in range(encoding.n_categorical):
         code = row[encoding.categorical_columns[i]]
         if 0 <= code < starts[i + 1] - starts[i]:
-            out[starts[i] + <Py_ssize_t>code] = 1
+            out[starts[i] + <Py_ssize_t>code] = encoding.gains[encoding.categorical_columns[i]]
     out += starts[encoding.n_categorical]
     for i in range(encoding.n_flags):
-        out[i] = isnan(row[encoding.flag_columns[i]]) != 0
+        out[i] = encoding.gains[encoding.flag_columns[i]] if isnan(row[encoding.flag_columns[i]]) else 0
+
+
+cdef inline Py_ssize_t last_at_most(const double* ascending, Py_ssize_t count, double value) noexcept nogil:
+    """The index of the last of them that is at most `value`, or zero. It has no branch to mispredict."""
+    cdef Py_ssize_t first = 0, half
+    while count > 1:
+        half = count >> 1
+        first += half * (ascending[first + half] <= value)
+        count -= half
+    return first
+
+
+cdef inline void encode_curves(const Encoding* encoding, const real* z, real* out) noexcept nogil:
+    """Each number's last vector spills over, and what follows overwrites it."""
+    cdef Py_ssize_t number, knot, i, count = encoding.n_curves
+    cdef const double* knots = encoding.curve_knots
+    cdef const real* values
+    cdef double at
+    cdef real share, gain
+    for number in range(encoding.n_curved):
+        at, gain = z[encoding.curved[number]], encoding.number_gains[encoding.curved[number]]
+        if isnan(at):
+            at = gain = 0
+        knot = encoding.curve_starts[number]
+        knot += last_at_most(knots + knot, encoding.curve_starts[number + 1] - knot - 1, at)
+        share = min(max((at - knots[knot]) / (knots[knot + 1] - knots[knot]), 0.0), 1.0)
+        values = encoding.curve_values + knot * count
+        for i from 0 <= i < count by LANES:
+            store(out + i, gain * (load(values + i) + share * (load(values + count + i) - load(values + i))))
+        out += count
+    store(out, splat(0))
 
 
 cdef inline Py_ssize_t reading_scratch(const Encoding* encoding) noexcept nogil:
@@ -163,7 +210,9 @@ cdef inline void gather_row(const Source* source, const Encoding* encoding, Py_s
     encode_numbers(encoding, values, scratch, out)
     out += encoding.n_numbers
     encode_ramps(encoding, scratch, out)
-    encode_indicators(encoding, values, out + encoding.ramp_starts[encoding.n_embedded])
+    out += encoding.ramp_starts[encoding.n_embedded]
+    encode_indicators(encoding, values, out)
+    encode_curves(encoding, scratch, out + encoding.category_starts[encoding.n_categorical] + encoding.n_flags)
 
 
 cdef inline vec gathered_faults(const Source* source, const Encoding* encoding, const real* out,

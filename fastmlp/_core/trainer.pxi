@@ -43,12 +43,14 @@ cdef class Trainer:
             raise ValueError("The optimiser's state is incomplete.")
         if plan.noise.weights != 0:
             plan.noisy_weights = self.reals(weights.size)
-        if plan.optimiser.solver == LBFGS or plan.source.row_starts != NULL:
+        if plan.source.row_starts != NULL:
+            plan.gradient = self.reals(layer_size(weights.layers))
+        if plan.optimiser.solver == LBFGS:
             self.gradient = Weights(weights.sizes)
-            plan.gradient = self.gradient.data
+            plan.total_gradient, plan.lost_digits = self.gradient.data, self.reals(weights.size)
 
         plan.n_weights = weights.size
-        plan.n_slices = 1 if plan.gradient != NULL else count_slices(weights.layers, plan)
+        plan.n_slices = 1 if plan.gradient != NULL or self.gradient is not None else count_slices(weights.layers, plan)
         if plan.n_slices > 1:
             plan.slice_gradients = self.reals(plan.n_slices * plan.n_weights)
         self.lay_out_stages(recipe.noise.dropout)

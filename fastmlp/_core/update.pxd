@@ -107,6 +107,17 @@ cdef inline double update_weights(Rule rule, Py_ssize_t count, real* weights, co
     return lane_sum(0.5 * squares * rule.l2 + magnitudes * rule.l1)
 
 
+cdef inline void add_compensated(Py_ssize_t count, const real* values, real* totals, real* lost) noexcept nogil:
+    """Kahan's summation: what each addition rounds away goes into the next."""
+    cdef Py_ssize_t i
+    cdef vec value, total
+    for i from 0 <= i < count by LANES:
+        value = load(values + i) + load(lost + i)
+        total = load(totals + i) + value
+        store(lost + i, value - (total - load(totals + i)))
+        store(totals + i, total)
+
+
 cdef inline void follow_average(real gain, bint keep_zeros, Py_ssize_t count, const real* weights,
                                 real* average) noexcept nogil:
     cdef Py_ssize_t i

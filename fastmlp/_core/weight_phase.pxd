@@ -13,7 +13,7 @@ from .plan cimport Plan, Step, Task, Tasks
 from .simd cimport CACHE_LINE, Lookahead, expect, prefetch_to_write, real, subkey
 from .slices cimport sum_slices, takes_slices
 from .team cimport Team
-from .update cimport LBFGS, Rule, cap_norm, cap_norms, follow_average, unpenalised_rule, update_weights
+from .update cimport LBFGS, Rule, add_compensated, cap_norm, cap_norms, follow_average, unpenalised_rule, update_weights
 
 
 cdef inline void expect_task(const Plan* plan, const Task* task, Step step, bint is_first_panel,
@@ -91,6 +91,20 @@ cdef inline double update_at(const Plan* plan, const Rule* rule, Py_ssize_t offs
                           plan.second_moment + offset if plan.second_moment != NULL else NULL)
 
 
+cdef inline void add_to_gradient(const Plan* plan, const Task* task, Step step, real* scratch) noexcept nogil:
+    """For L-BFGS, whose line search needs a sum over all rows that is as good as one in double."""
+    cdef Py_ssize_t size = task.rows * task.width
+    cdef Lookahead ahead
+    ahead.count = 0
+    block_gradient(plan, task, Rows(0, step.batch_rows, 0), scratch, False, &ahead)
+    if is_sparse(plan, task):
+        memcpy(scratch, plan.gradient + task.offset, size * sizeof(real))
+        memset(plan.gradient + task.offset, 0, size * sizeof(real))
+    if step.position == 0:
+        memset(plan.lost_digits + task.offset, 0, (size + task.n_biases) * sizeof(real))
+    add_compensated(size + task.n_biases, scratch, plan.total_gradient + task.offset, plan.lost_digits + task.offset)
+
+
 cdef inline void weight_phase(const Plan* plan, Step step, Tasks tasks, const Team* team,
                               real* scratch) noexcept nogil:
     cdef Rows batch = Rows(0, step.batch_rows, 0)
@@ -105,7 +119,7 @@ cdef inline void weight_phase(const Plan* plan, Step step, Tasks tasks, const Te
     while task < tasks.end:
         ahead.count = 0
         if plan.optimiser.solver == LBFGS:
-            block_gradient(plan, task, batch, plan.gradient + task.offset, True, &ahead)
+            add_to_gradient(plan, task, step, scratch)
             task += 1
             continue
         gradient = scratch

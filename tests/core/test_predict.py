@@ -6,7 +6,7 @@ from scipy import sparse, special
 from fastmlp import MLPClassifier, MLPRegressor
 from fastmlp._estimators import model as model_module
 from tests import reference
-from tests.data import classification, mixed_frame, regression
+from tests.data import classification, regression
 
 pytestmark = pytest.mark.usefixtures("isa")
 QUICK = {"max_iter": 2, "n_iter_no_change": None, "random_state": 0}
@@ -48,26 +48,6 @@ def test_a_row_does_not_depend_on_its_neighbours_or_on_chunks(monkeypatch, force
     force_threads(3)
     assert_array_equal(model.predict(X), together)
     assert_array_equal(model.sample_predictions(X, 2, random_state=0), sampled)
-
-
-def test_compiled_encoding_follows_its_record(dtype):
-    frame, y = mixed_frame()
-    frame = frame[["size", "colour", "count", "gappy"]]
-    model = MLPRegressor((), precision=dtype, **QUICK).fit(frame, y)
-    encoding, categories = model._architecture.encoding, model._schema.columns[1].categories
-    X = frame.drop(columns="colour").to_numpy(float)
-
-    z = (X - encoding.centers) * encoding.scales
-    spread = np.repeat(z[:, encoding.embedded], np.diff(encoding.ramp_starts), axis=1)
-    ramps = np.clip(spread * encoding.ramp_slopes + encoding.ramp_offsets, 0, encoding.ramp_height)
-    one_hot = frame["colour"].fillna("").to_numpy()[:, None] == np.array(categories, object)
-    parts = z / np.sqrt(1 + (z / encoding.limit) ** 2), ramps + encoding.ramp_floors, one_hot, np.isnan(X[:, 2:])
-    expected = np.nan_to_num(np.hstack(parts))
-
-    n_inputs = len(model.input_columns_)
-    model.coefs_, model.intercepts_ = [np.eye(n_inputs), np.ones((n_inputs, 1))], [np.full(n_inputs, 0.0), [0.0]]
-    assert_allclose(model.hidden_activations(frame), reference.ACTIVATIONS["silu"](expected)[0], atol=1e-5)
-    assert list(model.input_columns_[[0, 1, 2, 3, -2, -1]]) == ["size", "count", "gappy", "size", "colour", "gappy"]
 
 
 @pytest.mark.parametrize("n_columns", [5, 64, 200])
