@@ -2,7 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCES := setup.py pyproject.toml $(wildcard csrc/*.h fastmlp/_core/*.pyx fastmlp/_core/*.pxd fastmlp/_core/*.pxi)
+CYTHON := $(shell find fastmlp -name '*.pyx' -o -name '*.px[di]')
+SOURCES := setup.py pyproject.toml $(CYTHON) $(shell find csrc -name '*.h')
 
 .PHONY: demo test lint wheel bench bench-all bench-accuracy check-wheel check-no-avx check-builds figures clean
 
@@ -15,7 +16,7 @@ test: $(VENV)/with-test
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint fastmlp/_core/*.pyx fastmlp/_core/*.pxd fastmlp/_core/*.pxi
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON)
 	$(BIN)/mypy
 
 # An sdist, and from it a wheel. On Linux, auditwheel then bundles the OpenMP runtime.

@@ -43,7 +43,7 @@ def extension(name, source, flags=(), depends=()):
         f"fastmlp._core.{name}",
         [str(source)],
         include_dirs=["csrc", numpy.get_include()],
-        depends=[*map(str, Path("csrc").glob("*.h")), *map(str, depends)],
+        depends=[*map(str, Path("csrc").rglob("*.h")), *map(str, depends)],
         extra_compile_args=[*FLAGS, *flags],
         define_macros=[("Py_LIMITED_API", "0x030B0000"), ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         libraries=["m"],

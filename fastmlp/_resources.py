@@ -2,38 +2,32 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 
 import joblib
 
-from fastmlp import _core
-
-FORKED_WITHOUT_EXEC = 0x40  # among the flags of /proc/self/stat
-_importing_process = os.getpid()
+from fastmlp import _cgroups, _core, _openmp
 
 # For one of many fits that run at once: says how many cores are its own. They grow as the others finish.
 core_share: ContextVar[Callable[[], float]] = ContextVar("core_share", default=lambda: math.inf)
 
-
-@cache
-def _is_forked(process: int) -> bool:
-    stat = Path("/proc/self/stat")
-    if process != _importing_process:
-        return True
-    return stat.exists() and bool(int(stat.read_bytes().rpartition(b")")[2].split()[6]) & FORKED_WITHOUT_EXEC)
+# Loaded now, since threadpoolctl limits only the runtimes that it finds. The runtime counts its cores as it loads.
+with _openmp.unbound():
+    _core.engine()
 
 
 @cache
-def _cores_within(affinity: int) -> int:
-    """joblib also reads the container's quota, which takes too long to repeat."""
-    return int(joblib.cpu_count())
+def _cores_within(affinity: frozenset[int]) -> int:
+    """Reading the quota takes too long to repeat. joblib reads only that of the outermost group."""
+    with _openmp.unbound():
+        return math.ceil(min(joblib.cpu_count(), _cgroups.cpu_quota()))
 
 
 def usable_cores() -> int:
-    return _cores_within(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
+    return _cores_within(_openmp.affinity())
 
 
 def allowed_cores() -> int:
@@ -47,8 +41,7 @@ def thread_limit(n_threads: int | None, useful: float = math.inf) -> int:
     if n_threads == 1 or useful < 2:
         return 1
     engine = _core.engine()
-    # libgomp hangs in a forked child once any library has used it in the parent.
-    if not engine.openmp_version or _is_forked(os.getpid()):
+    if not engine.openmp_version or _openmp.may_hang(os.getpid()):
         return 1
     wanted = engine.max_threads() if n_threads is None or n_threads == -1 else n_threads
     return int(min(wanted, usable_cores(), useful, core_share.get()()))
@@ -57,11 +50,11 @@ def thread_limit(n_threads: int | None, useful: float = math.inf) -> int:
 @cache
 def memory_limit() -> int:
     """The machine's memory or the container's, in bytes."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for path in (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")):
-        if path.exists() and (text := path.read_text().strip()).isdigit():
-            limits.append(int(text))
-    return min(limits)
+    if sys.platform == "win32":
+        import psutil
+
+        return int(psutil.virtual_memory().total)
+    return int(min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), _cgroups.memory_quota()))
 
 
 def require_memory(size: float, purpose: str, advice: str) -> None:

@@ -11,6 +11,7 @@ from joblib.parallel import get_active_backend
 from tqdm import tqdm
 
 from fastmlp._cancel import cancel_flag
+from fastmlp._openmp import unbound
 from fastmlp._resources import allowed_cores, core_share
 
 # It takes the shared data and a task.
@@ -87,7 +88,8 @@ def _call(job: Job, data: Any, index: int, task: Any, crew: Crew) -> tuple[int, 
     context.run(cancel_flag.set, crew.cancelled)
     context.run(core_share.set, crew.cores_each)
     try:
-        return index, context.run(job, data, task)
+        with unbound():
+            return index, context.run(job, data, task)
     except KeyboardInterrupt:
         if crew.cancelled is None or not crew.cancelled.is_set():
             raise
