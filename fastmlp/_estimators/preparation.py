@@ -128,7 +128,7 @@ def prepare(
 
     def read(part: Labelled, keep_sparse: bool) -> Source:
         positions = schema.locate(part.table, type(model).__name__)
-        convert = partial(schema.to_matrix, part.table, positions, keep_sparse, for_training=True)
+        convert = partial(schema.to_matrix, part.table, positions, keep_sparse, True, part.kept)
         matrix = part.table.matrix((schema, keep_sparse and part.table.csr is not None), convert)
         schema.check_values(matrix, part.kept, is_encoded, dtype, name=f"X{part.suffix}")
         return matrix

@@ -6,12 +6,13 @@ Anything that JSON lacks becomes ``{"kind": ..., "value": ...}``. Loading builds
 import datetime as dt
 import inspect
 from dataclasses import is_dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from sklearn import model_selection
 
 from fastmlp._core.records import Encoding, Head
+from fastmlp._saving.old_schema import schema_from_version_1
 from fastmlp._table.columns import Column
 from fastmlp._table.schema import Schema
 from fastmlp._training.architecture import Architecture, Checkpoint
@@ -21,7 +22,7 @@ from fastmlp._training.monitor import History
 FORMAT_VERSION = 1
 
 RECORDS: dict[str, Any] = {
-    record.__name__: record for record in (Architecture, Checkpoint, Column, Encoding, Head, History, Schema)
+    record.__name__: record for record in (Architecture, Checkpoint, Encoding, Head, History, Schema, *get_args(Column))
 }
 MODELS: dict[str, Any] = {}  # filled by Saveable's public subclasses
 
@@ -126,6 +127,10 @@ def rebuild(flat: Any) -> Any:
             bits = {cls.__name__: cls for cls in np.random.BitGenerator.__subclasses__()}[state["bit_generator"]]()
             bits.state = state
             return getattr(np.random, kind)(bits)
+        case "Column":
+            return value["kind"], rebuild(value["categories"])
+        case "Schema" if value["columns"] and value["columns"]["value"][0]["kind"] == "Column":
+            return schema_from_version_1(**rebuild_fields(value))
         case "splitter":
             return _splitter_class(value[0])(**rebuild_fields(value[1]))
         case "model":

@@ -1,118 +1,180 @@
-"""Decides from the training rows what kind each column is, and which categories it has."""
+"""Decides from the training rows what kind each column is."""
 
-from collections import Counter, defaultdict
+import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmlp._core.records import Array
-from fastmlp._table.cells import as_label, as_moment, as_number, is_missing, reads_as
+from fastmlp._table.cells import Cells, Coded, Reader, Zoned, as_coded, is_gap, is_missing, read_all, spread_sample
+from fastmlp._table.dates import DateColumn, learn_dates, learn_zoned, looks_like_date
 from fastmlp._table.frames import Table
+from fastmlp._table.labels import CategoryColumn, learn_labels, spell
+from fastmlp._table.numbers import DURATION, PLAIN, NumberColumn, has_leading_zeros, learn_numbers, looks_like_number
 
 NEARLY_ALL = 0.9  # text with this share of numbers or dates is a damaged column, not a set of labels
-MOST_CATEGORIES = 256  # of one column
-CATEGORY_BUDGET = 1024  # of all columns together
-CATEGORIES_ALWAYS_ALLOWED = 8  # for each column, whatever the budget
+FEW_VALUES = 32  # up to here, labels do the work of numbers
+ROWS_OF_A_LEVEL = 5  # values that recur this often on average can serve as labels
+MOST_GAP_MARKS = 3
+# An identifier may have a few duplicates: this share of the rows, with no label in more than so many.
+STRAY_SHARE, STRAY_ROWS = 0.05, 10
 
 
-class Column(NamedTuple):
-    kind: str  # "number", "date", "category" or "empty"
-    categories: tuple[str, ...] = ()  # the commonest first
+class IgnoredColumn(NamedTuple):
+    note: str  # why
+    role: str  # it stays in the matrix, as a "number" that is always a gap or a "category" with no labels
+
+    @property
+    def value(self) -> float:
+        return math.nan if self.role == "number" else -1
+
+    @property
+    def kind(self) -> str:
+        return "ignored"
+
+    def is_consistent(self) -> bool:
+        return type(self.note) is str and self.role in ("number", "category")
+
+    def reader(self, where: str) -> Reader:
+        return lambda cell: self.value
+
+    def read_array(self, cells: Cells, where: str) -> Array | None:
+        return None
+
+
+Column = NumberColumn | DateColumn | CategoryColumn | IgnoredColumn
+EMPTY = IgnoredColumn("empty in training", "number")
+IDENTIFIER = IgnoredColumn("an identifier: its labels hardly ever recur", "category")
 
 
 def describe(names: Any, index: int) -> str:
     return f"column {index if names is None else names[index]!r}"
 
 
-def unreadable(where: str, error: TypeError) -> TypeError:
-    return TypeError(f"In {where}, each argument must be a string, a number or a date, as in training: {error}.")
+def unreadable(read: Any, cell: Any, row: int, where: str) -> Exception:
+    """The error for a cell that ``read`` refuses."""
+    try:
+        read(cell)
+    except (ValueError, TypeError, OverflowError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        reason = error if type(error) is kind else f"cannot be read: {error}"
+        return kind(f"In {where}, the cell {cell!r:.80} of row {row} {reason}.")
+    raise AssertionError("the cell can be read")
 
 
 def chosen_categorical(table: Table, categorical_features: Any) -> list[bool]:
     """Reads ``categorical_features``: "from_dtype", None, names, positions or a mask."""
     n_columns = table.shape[1]
     if isinstance(categorical_features, str):
-        return [table.is_declared_categorical(index) for index in range(n_columns)]
+        return table.declared_categorical()
     chosen = [] if categorical_features is None else np.asarray(categorical_features, object).tolist()
     if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
         if len(chosen) != n_columns:
             raise ValueError(f"categorical_features is a mask of {len(chosen)}, but X has {n_columns} columns.")
         return chosen
+    named = {name: index for index, name in enumerate(table.names or ())}
+    are_positions = [isinstance(item, int | np.integer) and 0 <= item < n_columns for item in chosen]
+    is_name = [isinstance(item, str | int | np.integer) and item in named for item in chosen]
+    if all(is_name) and not all(are_positions):
+        are_positions = [False] * len(chosen)
     mask = [False] * n_columns
-    for item in chosen:
-        if isinstance(item, str) and item in (table.names or ()):
-            item = (table.names or []).index(item)
-        if not isinstance(item, int | np.integer) or not 0 <= item < n_columns:
+    for item, is_position, is_a_name in zip(chosen, are_positions, is_name, strict=True):
+        if not is_position and not is_a_name:
             raise ValueError(f"categorical_features holds {item!r}, which is not the name or position of a column.")
-        mask[item] = True
+        if is_position and named.get(item, item) != item:
+            warnings.warn(
+                f"categorical_features holds {item}, which is taken as the position of {describe(table.names, item)}"
+                f" and not as the name of column {item}. To leave no doubt, pass a mask.",
+                stacklevel=2,
+            )
+        mask[item if is_position else named[item]] = True
     return mask
 
 
-def learn_columns(table: Table, rows: Array | None, weights: Array | None, categorical: list[bool]) -> list[Column]:
-    """``weights`` are those of ``rows``."""
-    columns = []
-    for index, is_categorical in enumerate(categorical):
-        values = table.column(index)
-        if not is_categorical and values.dtype.kind in "biufmM":
-            is_empty = values.dtype.kind in "fmM" and np.isnan(values if rows is None else values[rows]).all()
-            columns.append(Column("empty" if is_empty else "date" if values.dtype.kind == "M" else "number"))
-            continue
-        where = describe(table.names, index)
-        counts = _count_cells(values if rows is None else values[rows], weights, where)
-        kind = "category" if is_categorical else _kind_of(counts, values, where)
-        columns.append(Column(kind, _common_labels(counts, weights) if kind == "category" else ()))
-    return _within_budget(columns)
+def learn_column(table: Table, index: int, rows: Array | None, is_categorical: bool, more_to_come: bool) -> Column:
+    cells, where = table.column(index, is_categorical), describe(table.names, index)
+    if not is_categorical and not isinstance(cells, Coded):
+        return _typed_column(cells, rows, more_to_come)
+    coded = table.learned[index] = as_coded(cells)
+    counts = coded.counts(rows)
+    used = np.flatnonzero(counts)
+    distinct = coded.pick(used)
+    if not is_categorical:
+        if all(map(is_gap if more_to_come or len(distinct) == 1 else is_missing, distinct)):
+            return EMPTY
+        if (column := _measured_column(coded, used, counts[used], rows, where)) is not None:
+            return column
+    labels, misfits = read_all(spell, distinct)
+    if misfits:
+        raise unreadable(spell, distinct[misfits[0]], coded.first_row(used[misfits[0]], rows) or 0, where)
+    category, commonest = learn_labels(labels, counts[used], 1 if more_to_come else 2, where)
+    return IDENTIFIER if category.coverage < STRAY_SHARE and commonest <= STRAY_ROWS else category
 
 
-def _count_cells(values: Array, weights: Array | None, where: str) -> Any:
-    cells = values.tolist()
-    try:
-        if weights is None:
-            return Counter(cells)
-        totals: dict[Any, float] = defaultdict(float)
-        for cell, weight in zip(cells, weights.tolist(), strict=True):
-            totals[cell] += weight
-        return totals
-    except TypeError as error:
-        raise unreadable(where, error) from error
+def _typed_column(cells: Array | Zoned, rows: Array | None, more_to_come: bool) -> Column:
+    values = cells.instants if isinstance(cells, Zoned) else cells
+    kind = values.dtype.kind
+    can_be_empty = kind == "f" or (kind in "mM" and not more_to_come)
+    if can_be_empty and np.isnan(values if rows is None else values[rows]).all():
+        return EMPTY
+    if kind == "M":
+        return learn_zoned(cells, rows) if isinstance(cells, Zoned) else DateColumn()
+    return NumberColumn(unit=DURATION) if kind == "m" else PLAIN
 
 
-def _kind_of(counts: dict[Any, float], values: Array, where: str) -> str:
-    present = {cell: count for cell, count in counts.items() if not is_missing(cell)}
-    if not present:
-        return "empty"
-    tolerated = (1 - NEARLY_ALL) * sum(present.values()) * (1 + 1e-9)
-    for kind, convert in (("number", as_number), ("date", as_moment)):
-        misfit, misfit_count = None, 0.0
-        for cell, count in present.items():
-            if not reads_as(convert, cell):
-                misfit, misfit_count = misfit or cell, misfit_count + count
-                if misfit_count > tolerated:
-                    break
-        if misfit is None:
-            return kind
-        if misfit_count <= tolerated:
-            row = next(row for row, cell in enumerate(values.tolist()) if not is_missing(cell) and cell == misfit)
-            raise ValueError(
-                f"Nearly all of {where} is {kind}s, but row {row} holds {misfit!r}. Correct such cells or make them"
-                " missing values; or, if they are all labels, name the column in categorical_features."
-            )
-    return "category"
+def _measured_column(coded: Coded, used: Array, counts: Array, rows: Array | None, where: str) -> Column | None:
+    """A column of numbers or dates, or None for labels. ``counts`` are those of the ``used`` distinct cells."""
+    cells = coded.pick(used)
+    sample = [cell for cell in spread_sample(cells, 40) if not is_gap(cell)]
+    numbers = sum(map(looks_like_number, sample))
+    column: NumberColumn | DateColumn
+    if sample and all(isinstance(cell, str) and len(cell.strip()) == 8 and looks_like_date(cell) for cell in sample):
+        column, values, misfits = learn_dates(cells, where)  # as 20240131
+    elif 2 * numbers >= len(sample) > 0:
+        if has_leading_zeros(cells):
+            return None
+        column, values, misfits = learn_numbers(cells, where)
+    elif 2 * sum(map(looks_like_date, sample)) >= len(sample) > 0:
+        column, values, misfits = learn_dates(cells, where)
+    else:
+        return None
+    numeric = np.array(values, float)
+    if misfits:
+        is_read = ~np.isnan(numeric)
+        odd = [cells[position] for position in misfits]
+        if not _are_gap_marks(odd, counts[misfits], counts[is_read]):
+            row = coded.first_row(used[misfits], rows) or 0
+            _judge_misfits(column, coded.distinct[coded.codes[row]], row, counts[misfits], counts[is_read], where)
+            return None
+        column = column._replace(gap_marks=tuple(sorted({cell.strip() for cell in odd})))
+        warnings.warn(
+            f"In {where}, which holds {column.kind}s, {list(column.gap_marks)} are read as gaps.", stacklevel=2
+        )
+    coded.known = column, used, numeric
+    return column
 
 
-def _common_labels(counts: dict[Any, float], weights: Array | None) -> tuple[str, ...]:
-    """A label that occurs once, as an identifier does, could only be memorised."""
-    totals: dict[str, float] = defaultdict(float)
-    for cell, count in counts.items():
-        totals[as_label(cell)] += count
-    one_row = 1.0 if weights is None else min(1.0, float(weights.mean()))
-    repeated = [label for label, total in totals.items() if total > 1.5 * one_row]
-    return tuple(sorted(repeated, key=lambda label: (-totals[label], label)))
+def _are_gap_marks(odd: list[Any], odd_counts: Array, counts: Array) -> bool:
+    """Whether the cells that are not values are a few words that recur, as "refused" among many incomes."""
+    is_few = len(odd) <= MOST_GAP_MARKS and len(counts) > FEW_VALUES and odd_counts.min() > 1
+    return is_few and all(isinstance(cell, str) and not any(map(str.isdigit, cell)) for cell in odd)
 
 
-def _within_budget(columns: list[Column]) -> list[Column]:
-    sizes = np.array([len(column.categories) for column in columns])
-    most = MOST_CATEGORIES
-    while most > CATEGORIES_ALWAYS_ALLOWED and np.minimum(sizes, most).sum() > CATEGORY_BUDGET:
-        most -= 1
-    return [column._replace(categories=column.categories[:most]) for column in columns]
+def _judge_misfits(column: Column, cell: Any, row: int, odd_counts: Array, counts: Array, where: str) -> None:
+    """Returns if the column is to be labels, as 0, 1, 2 and 3+ are."""
+    is_levels = counts.sum() >= ROWS_OF_A_LEVEL * len(counts)
+    if is_levels and (len(counts) <= FEW_VALUES or odd_counts.min() > 1):
+        return
+    error = unreadable(column.reader(where), cell, row, where)
+    if isinstance(error, TypeError):
+        raise error
+    advice = "Correct such cells or make them missing values; or, if they are all labels, name the column in"
+    if counts.sum() >= NEARLY_ALL * (counts.sum() + odd_counts.sum()) - 1e-9:
+        raise ValueError(
+            f"Nearly all of {where} is {column.kind}s, but row {row} holds {cell!r:.80}. {advice} categorical_features."
+        )
+    if len(counts) > FEW_VALUES and not is_levels:
+        warnings.warn(
+            f"{error} So it is read as labels, not {column.kind}s. {advice} categorical_features.", stacklevel=2
+        )

@@ -1,61 +1,76 @@
-"""One view of everything that users pass as X: arrays, lists, sparse matrices and data frames."""
+"""One view of everything that users pass as X: arrays, lists, sparse matrices, data frames and dicts."""
 
-from collections.abc import Callable, Hashable
-from copy import copy
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 
 from fastmlp._core.records import Array, Source
 from fastmlp._table.arrays import checked_csr
+from fastmlp._table.cells import Cells, Coded, from_array
+from fastmlp._table.containers import Container, Records, as_container
 
-FEW_ROWS = 16  # up to here, a pandas frame is read faster as one array of objects than column by column
+FEW_ROWS = 16  # up to here, a table is read faster row by row than column by column
 
 
 class Table:
-    """Exactly one of ``array``, ``csr`` and ``frame`` is set."""
+    """One of ``array``, ``csr`` and ``frame`` is set; a pandas frame of sparse columns sets the last two."""
+
+    array: Any = None
+    csr: Any = None
+    frame: Container | None = None
+    names: list[Any] | None = None
+    first_row = 0  # of a part, in the whole table
 
     def __init__(self, X: Any) -> None:
-        self.array: Any = None
-        self.csr: Any = None
-        self.frame: Any = None
-        self.names: list[Any] | None = None
-        self._cells: Array | None = None
-        if sparse.issparse(X):
+        self.learned: dict[int, Coded] = {}  # columns that learning has read, until they are converted
+        if type(X) is not dict and sparse.issparse(X):
             self.shape = _checked_shape(X.shape)
             self.csr = checked_csr(X)
-        elif not isinstance(X, np.ndarray | list) and (frame := _as_frame(X)) is not None:
-            self.frame = frame
-            self.names = frame.columns
-            self.shape = _checked_shape(frame.shape)
-            if self.shape[0] <= FEW_ROWS and is_pandas_dataframe(X):
-                self._cells = X.to_numpy(dtype=object)
+        elif (frame := as_container(X)) is not None:
+            self.frame, self.names = frame, frame.names
+            self.shape = _checked_shape((len(frame.native), len(frame.names)))
+            if (matrix := frame.as_sparse()) is not None:
+                self.csr = checked_csr(matrix)
         else:
-            self.array = self._cells = _as_array(X)
+            self.array = _as_array(X)
             self.shape = _checked_shape(self.array.shape)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"learned": {}}
 
     @property
     def is_numeric_array(self) -> bool:
         return self.csr is not None or (self.array is not None and self.array.dtype.kind in "biuf")
 
     @property
+    def is_records(self) -> bool:
+        return isinstance(self.frame, Records)
+
+    @property
     def is_float32(self) -> bool:
-        if self.frame is not None:
-            return all(dtype == nw.Float32 for dtype in self.frame.schema.values())
+        if self.frame is not None and self.csr is None:
+            return self.frame.is_float32()
         return (self.csr if self.array is None else self.array).dtype.type is np.float32
 
-    def is_declared_categorical(self, index: int) -> bool:
-        return self.frame is not None and self.frame[:, index].dtype in (nw.Categorical, nw.Enum)
+    def declared_categorical(self) -> list[bool]:
+        return [False] * self.shape[1] if self.frame is None else self.frame.declared_categorical()
 
-    def column(self, index: int) -> Array:
-        if self._cells is not None:
-            return self._cells[:, index]
+    def column(self, index: int, as_labels: bool) -> Cells:
+        if self.frame is not None:
+            return self.frame.column(index, as_labels)
         if self.csr is not None:
             return self.csr[:, [index]].toarray()[:, 0]
-        return self.frame[:, index].to_numpy()
+        return from_array(self.array[:, index])
+
+    def few_rows(self) -> Sequence[Sequence[Any]] | None:
+        """The cells row by row, if that is the quicker way to read them."""
+        if self.shape[0] > FEW_ROWS or self.csr is not None:
+            return None
+        if self.frame is not None:
+            return self.frame.rows()
+        return None if self.array.dtype.kind in "mM" else self.array.tolist()
 
     def matrix(self, reading: Hashable, convert: Callable[[], Source]) -> Source:
         """``reading`` is all that the conversion depends on."""
@@ -63,25 +78,19 @@ class Table:
 
     def part(self, first: int, end: int) -> "Table":
         """A run of rows, which needs no second check."""
-        part = copy(self)
+        part = object.__new__(Table)
         part.shape = min(end, self.shape[0]) - first, self.shape[1]
-        for name in ("array", "csr", "frame", "_cells"):
-            if (whole := getattr(self, name)) is not None:
-                setattr(part, name, whole[first:end])
+        part.names, part.learned, part.first_row = self.names, {}, self.first_row + first
+        part.array, part.csr = (None if whole is None else whole[first:end] for whole in (self.array, self.csr))
+        if self.frame is not None:
+            part.frame = type(self.frame)(self.frame.take(slice(first, end)), self.frame.names)
         return part
 
     def take(self, rows: slice | Array) -> Any:
         """Some rows, in the user's own kind of container."""
         if self.frame is not None:
-            return self.frame[rows, :].to_native()
+            return self.frame.take(rows)
         return (self.csr if self.array is None else self.array)[rows]
-
-
-def _as_frame(X: Any) -> Any:
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError("X is a lazy frame. Collect it first.")
-    return frame if isinstance(frame, nw.DataFrame) else None
 
 
 def _as_array(X: Any) -> Array:

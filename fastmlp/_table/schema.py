@@ -1,58 +1,119 @@
-"""Turns a table into a compact matrix of numbers and category codes, the same way at fit and at prediction."""
+"""Turns a table into a compact matrix of numbers and label codes, the same way at fit and at prediction."""
 
 import math
 import warnings
-from collections.abc import Callable
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from operator import call
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmlp._core.records import Array, Source, SparseRows
 from fastmlp._table.arrays import allocate_table, find_bad_value, readable, sparse_rows
-from fastmlp._table.cells import as_label, as_moment, as_number, calendar_features, map_cells, reads_as, seconds
-from fastmlp._table.columns import Column, chosen_categorical, describe, learn_columns, unreadable
+from fastmlp._table.cells import Reader, as_coded, read_all
+from fastmlp._table.columns import (
+    EMPTY,
+    IDENTIFIER,
+    Column,
+    IgnoredColumn,
+    chosen_categorical,
+    describe,
+    learn_column,
+    unreadable,
+)
+from fastmlp._table.dates import ROLES, DateColumn, calendar_features
 from fastmlp._table.frames import Table
+from fastmlp._table.labels import CategoryColumn, spell
+from fastmlp._table.numbers import PLAIN, NumberColumn
+from fastmlp._table.report import ColumnReport, Report
 
-DATE_FEATURES = 4
+ABSENT = -1  # the position of an ignored column that a table lacks
+LARGE_BATCH, NEARLY_ALL_NEW = 30, 0.9
 
 
-class Schema(NamedTuple):
+class SchemaFields(NamedTuple):
     n_columns: int
     names: tuple[str | int, ...] | None
-    columns: tuple[Column, ...] | None  # None when all are numbers
+    columns: tuple[Column, ...] | None  # None when all are plain numbers
+
+
+class Schema(SchemaFields):
+    """A subclass, so that it has a place for what it works out from its fields. That is never saved."""
+
+    def __getstate__(self) -> None:
+        return None
 
     @property
+    def _all_columns(self) -> tuple[Column, ...]:
+        return self.columns or (PLAIN,) * self.n_columns
+
+    @cached_property
+    def _readers(self) -> list[Reader]:
+        return [column.reader(describe(self.names, index)) for index, column in enumerate(self._all_columns)]
+
+    @cached_property
+    def _dates_backwards(self) -> list[int]:
+        return [index for index, column in enumerate(self.columns or ()) if isinstance(column, DateColumn)][::-1]
+
+    @cached_property
+    def _numbers(self) -> list[tuple[int, NumberColumn]]:
+        return [(index, column) for index, column in enumerate(self._all_columns) if isinstance(column, NumberColumn)]
+
+    @cached_property
+    def _percentages(self) -> list[tuple[int, NumberColumn]]:
+        return [(index, column) for index, column in self._numbers if column.unit == "%"]
+
+    @cached_property
     def has_text_names(self) -> bool:
         return self.names is not None and all(isinstance(name, str) for name in self.names)
 
     @property
     def origins(self) -> Array:
         """The table's column behind each column of the matrix."""
-        widths = [DATE_FEATURES if column.kind == "date" else 1 for column in self.columns or ()]
+        widths = [len(ROLES) if isinstance(column, DateColumn) else 1 for column in self.columns or ()]
         return np.repeat(np.arange(self.n_columns), widths or 1)
 
     @property
+    def roles(self) -> Array:
+        """What each column of the matrix is: "number", "category" or one of a date's four ``ROLES``."""
+        if self.columns is None:
+            return np.full(self.n_columns, "number")
+        return np.concatenate([ROLES if c.kind == "date" else [getattr(c, "role", c.kind)] for c in self.columns])
+
+    @property
     def category_counts(self) -> Array:
-        """For each column of the matrix, its number of categories, or -1 for a number."""
+        """For each column of the matrix, its number of labels, or -1 for a number."""
         if self.columns is None:
             return np.full(self.n_columns, -1)
-        return np.array([len(c.categories) if c.kind == "category" else -1 for c in self.columns])[self.origins]
+        counts = np.array([len(getattr(column, "labels", ())) for column in self.columns])
+        return np.where(self.roles == "category", counts[self.origins], -1)
+
+    def report(self) -> Report:
+        report = Report()
+        for name, column in zip(self.names or range(self.n_columns), self._all_columns, strict=True):
+            marks = [f"{mark!r} is a gap" for mark in getattr(column, "gap_marks", ())]
+            report[name] = ColumnReport(column.kind, "; ".join(filter(None, (column.note, *marks))))
+        return report
 
     def check(self, matrix_columns: int) -> None:
         """For a schema that was read from a file."""
         lengths = {len(part) for part in (self.names, self.columns) if part is not None}
         if lengths - {self.n_columns} or self.n_columns > matrix_columns or len(self.origins) != matrix_columns:
             raise ValueError("its columns do not fit its network")
+        if self.names and (len(set(self.names)) < self.n_columns or not set(map(type, self.names)) <= {str, int}):
+            raise ValueError("its columns' names are not distinct texts or integers")
+        for index, column in enumerate(self.columns or ()):
+            if not isinstance(column, Column) or not column.is_consistent():
+                raise ValueError(f"its record of {describe(self.names, index)} is inconsistent")
 
     def locate(self, table: Table, owner: str) -> list[int] | None:
         """Where the table has each of our columns. None means just where they were."""
-        if self.names is not None and table.names is not None and tuple(table.names) != self.names:
-            positions = {_plain_name(name): index for index, name in enumerate(table.names)}
-            missing = [name for name in self.names if name not in positions]
-            if missing:
-                raise ValueError(f"X lacks {len(missing)} column(s) that {owner} was fitted with: {missing[:20]}.")
-            return [positions[name] for name in self.names]
+        if table.names is not None and tuple(table.names) == self.names:
+            return None
+        if table.names is not None and (self.names is not None or table.is_records):
+            return self._positions(table.names, owner)
         if table.shape[1] != self.n_columns:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {owner} is expecting {self.n_columns} features as input."
@@ -62,20 +123,116 @@ class Schema(NamedTuple):
             warnings.warn(f"{message} Its columns are taken in order.", stacklevel=2)
         return None
 
-    def to_matrix(self, table: Table, positions: list[int] | None, keep_sparse: bool, for_training: bool) -> Source:
+    def _positions(self, given: list[Any], owner: str) -> list[int]:
+        names: Sequence[Any] = self.names or range(self.n_columns)
+        places = dict(zip(given, range(len(given)), strict=True))
+        positions = [places.get(name, ABSENT) for name in names]
+        if ABSENT not in positions and len(places) == len(given):
+            return positions
+        # A file turns the name 1 into "1".
+        texts = list(map(str, given))
+        places, repeats = dict(zip(texts, range(len(texts)), strict=True)) | places, Counter(given)
+        positions = [places.get(name, places.get(str(name), ABSENT)) for name in names]
+        used = [(n, p) for n, p, c in zip(names, positions, self._all_columns, strict=True) if c.kind != "ignored"]
+        if missing := [name for name, position in used if position == ABSENT]:
+            advice = "" if self.names else " It was fitted without names, so a dict's keys must be positions."
+            raise ValueError(f"X lacks {len(missing)} column(s) that {owner} was fitted with: {missing[:20]}.{advice}")
+        _require_unique([name for name, position in used if repeats[given[position]] > 1])
+        return positions
+
+    def to_matrix(
+        self,
+        table: Table,
+        positions: list[int] | None,
+        keep_sparse: bool,
+        for_training: bool,
+        rows: Array | None = None,
+    ) -> Source:
+        """A cell that cannot be read is an error in ``rows``, and a gap in any other row."""
         if self.columns is None and table.is_numeric_array:
             if table.csr is None:
                 return readable(table.array, random_access=for_training)
-            if keep_sparse:
-                return sparse_rows(table.csr)
-            return table.csr.astype(float).toarray(out=allocate_table(table.shape, float))
-        features = []
-        for index, column in enumerate(self.columns or [Column("number")] * self.n_columns):
-            values = table.column(index if positions is None else positions[index])
-            features += _features(column, values, describe(self.names, index))
-        is_narrow = all(feature.dtype == np.float32 for feature in features)
-        shape = table.shape[0], len(features)
-        return np.stack(features, axis=1, out=allocate_table(shape, np.float32 if is_narrow else float))
+            csr = table.csr if positions is None else table.csr[:, positions].sorted_indices()
+            return sparse_rows(csr) if keep_sparse else csr.astype(float).toarray(out=allocate_table(csr.shape, float))
+        if not for_training and (few := table.few_rows()) is not None:
+            try:
+                return self._read_rows(few, positions)
+            except (ValueError, TypeError, OverflowError):
+                pass  # reading by columns names the cell
+        dtype = np.float32 if self.columns is None and table.is_float32 else float
+        matrix = allocate_table((table.shape[0], self.n_columns + (len(ROLES) - 1) * len(self._dates_backwards)), dtype)
+        features = iter(matrix.T)
+        for index, column in enumerate(self._all_columns):
+            values = self._read_column(table, index, index if positions is None else positions[index], rows)
+            for feature in calendar_features(values) if isinstance(column, DateColumn) else [values]:
+                next(features)[:] = feature
+        return matrix
+
+    def _read_rows(self, rows: Sequence[Sequence[Any]], positions: list[int] | None) -> Array:
+        values = []
+        if positions is not None:
+            rows = [[cells[position] for position in positions] for cells in rows]
+        for cells in rows:
+            values.append(row := list(map(call, self._readers, cells)))
+            for index in self._dates_backwards:
+                row[index : index + 1] = calendar_features(row[index])
+        for index, column in self._percentages if len(rows) == 1 else self._numbers:
+            column.check_together([cells[index] for cells in rows], describe(self.names, index))
+        return np.array(values, float)
+
+    def _read_column(self, table: Table, index: int, position: int, rows: Array | None) -> Array | float:
+        column, where = self.columns[index] if self.columns else PLAIN, describe(self.names, index)
+        cells = table.learned.pop(position, None)
+        if isinstance(column, IgnoredColumn):
+            return column.value
+        whole = cells or table.column(position, isinstance(column, CategoryColumn))
+        if (values := column.read_array(whole, where)) is not None:
+            return values
+        coded = as_coded(whole)
+        values, unread = np.full(len(coded.distinct), np.nan), np.arange(len(coded.distinct))
+        if coded.known is not None and coded.known[0] is column:
+            values[coded.known[1]] = coded.known[2]
+            unread = np.delete(unread, coded.known[1])
+        elif isinstance(column, NumberColumn):
+            column.check_together(coded.distinct, where)
+        values[unread], misfits = read_all(self._readers[index], coded.pick(unread))
+        if misfits and (row := coded.first_row(unread[misfits], rows)) is not None:
+            raise unreadable(self._readers[index], coded.distinct[coded.codes[row]], table.first_row + row, where)
+        return values[coded.codes]
+
+    def warn_of_new_labels(self, matrix: Source) -> None:
+        """For one call of a prediction: its matrix, or the first chunk of it."""
+        if self.columns is None or matrix.shape[0] < LARGE_BATCH or isinstance(matrix, SparseRows):
+            return
+        names = [
+            index if self.names is None else self.names[index]
+            for place, index in enumerate(self.origins.tolist())
+            if isinstance(column := self.columns[index], CategoryColumn)
+            and column.coverage > 0.5
+            and np.mean(matrix[:, place] < 0) >= NEARLY_ALL_NEW
+        ]
+        if names:
+            warnings.warn(
+                f"Nearly all labels in the column(s) {names[:20]} were never seen in training, so they tell the model"
+                " nothing. Check that they are spelled and coded as they were then.",
+                stacklevel=2,
+            )
+
+    def new_labels(self, table: Table, rows: Array | None) -> dict[str | int, list[str]]:
+        """By column, the labels in these rows that the schema does not hold, the commonest first."""
+        positions, found = self.locate(table, "the model"), {}
+        for index, column in enumerate(self.columns or ()):
+            if not isinstance(column, CategoryColumn):
+                continue
+            coded = as_coded(table.column(index if positions is None else positions[index], as_labels=True))
+            totals: Counter[str] = Counter()
+            for cell, count in zip(coded.distinct, coded.counts(rows).tolist(), strict=True):
+                if count and self._readers[index](cell) < 0:
+                    totals[spell(cell)] += count
+            # Where training left out labels that occurred once, such a label may well be one of them.
+            if labels := [label for label, total in totals.most_common() if total > 1 or column.coverage == 1]:
+                found[index if self.names is None else self.names[index]] = labels
+        return found
 
     def check_values(
         self, X: Source, rows: Array | None, is_encoded: bool, dtype: str, first_row: int = 0, name: str = "X"
@@ -104,56 +261,40 @@ def learn_schema(
     is_encoded: bool,
     more_to_come: bool,
 ) -> Schema:
+    """Only ``rows`` are looked at. With ``more_to_come``, no label is too rare and no column is ignored."""
     names = None if table.names is None else tuple(map(_plain_name, table.names))
+    _require_unique([name for name, count in Counter(names).items() if count > 1])
     if table.is_numeric_array and (categorical_features is None or isinstance(categorical_features, str)):
         return Schema(table.shape[1], names, None)
     categorical = chosen_categorical(table, categorical_features)
-    if any(categorical) and table.csr is not None:
-        raise ValueError("categorical_features cannot be used with sparse X. One-hot encode it first.")
-    if table.csr is not None:
+    if table.csr is not None and not any(categorical):
         return Schema(table.shape[1], names, None)
-    columns = learn_columns(table, rows, weights, categorical)
+    if table.csr is not None and table.frame is None:
+        raise ValueError("categorical_features cannot be used with sparse X. One-hot encode it first.")
+    columns = [learn_column(table, index, rows, chosen, more_to_come) for index, chosen in enumerate(categorical)]
     if more_to_come or not is_encoded:
-        columns = [Column("number") if column.kind == "empty" else column for column in columns]
+        columns = [PLAIN if column is EMPTY else column for column in columns]
     others = [index for index, column in enumerate(columns) if column.kind != "number"]
     if others and not is_encoded:
         raise ValueError(
             f"With preprocess=None every column must hold numbers, but {describe(names, others[0])} holds"
-            f" {columns[others[0]].kind} values. Use preprocess='auto', or encode it first."
+            f" {'date' if columns[others[0]].kind == 'date' else 'category'} values. Use preprocess='auto', or encode"
+            " it first."
         )
-    return Schema(table.shape[1], names, tuple(columns) if others else None)
+    if ignored := [index if names is None else names[index] for index in others if columns[index] is IDENTIFIER]:
+        warnings.warn(
+            f"The column(s) {ignored} are ignored as identifiers, since their labels hardly ever recur. If one holds"
+            " numbers or dates, convert it; otherwise drop it.",
+            stacklevel=2,
+        )
+    is_plain = not others and all(column == PLAIN for column in columns)
+    return Schema(table.shape[1], names, None if is_plain else tuple(columns))
 
 
 def _plain_name(name: Any) -> str | int:
     return int(name) if isinstance(name, int | np.integer) else str(name)
 
 
-@lru_cache(maxsize=1024)
-def _codes(categories: tuple[str, ...]) -> dict[str, int]:
-    return {label: code for code, label in enumerate(categories)}
-
-
-def _features(column: Column, values: Array, where: str) -> list[Array]:
-    kind = values.dtype.kind
-    if column.kind == "empty":
-        return [np.full(len(values), np.nan, np.float32)]
-    if column.kind == "category":
-        codes = _codes(column.categories)
-        return [_convert(lambda cell: codes.get(as_label(cell), -1), values, where, "label")]
-    if column.kind == "date":
-        return calendar_features(seconds(values) if kind == "M" else _convert(as_moment, values, where, "date"))
-    if kind in "biuf":
-        return [values]
-    if kind == "M":
-        raise ValueError(f"In training, {where} held numbers, but now it holds dates.")
-    return [seconds(values) if kind == "m" else _convert(as_number, values, where, "number")]
-
-
-def _convert(convert: Callable[[Any], float], values: Array, where: str, expected: str) -> Array:
-    try:
-        return map_cells(convert, values)
-    except ValueError as error:
-        cell = next(cell for cell in values.tolist() if not reads_as(convert, cell))
-        raise ValueError(f"In {where}, the cell {cell!r} is not a {expected}.") from error
-    except TypeError as error:
-        raise unreadable(where, error) from error
+def _require_unique(repeated: list[Any]) -> None:
+    if repeated:
+        raise ValueError(f"X has more than one column with each of the names {repeated[:20]}. Rename or drop them.")

@@ -38,7 +38,7 @@ SPELLINGS = {
     "dates as text": lambda: FRAME.assign(day=FRAME["day"].dt.strftime("%Y-%m-%d")),
     "date objects": lambda: FRAME.assign(day=FRAME["day"].dt.date),
     "nanoseconds": lambda: FRAME.astype({"day": "datetime64[ns]", "wait": "timedelta64[ns]"}),
-    "time zone": lambda: FRAME.assign(day=FRAME["day"].dt.tz_localize("UTC").dt.tz_convert(dt.timezone.max)),
+    "time zone": lambda: FRAME.assign(day=FRAME["day"].dt.tz_localize(dt.timezone.max)),
     "another index": lambda: FRAME.set_axis(FRAME.index[::-1] * 2),
     **{
         f"{name} gap {gap!r}": (lambda name=name, gap=gap: spelled(name, gap))
@@ -48,6 +48,7 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:In training, column 'day' had no time zone")
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_gives_the_same_model_and_predictions(spelling):
     clean, other = fit(FRAME), SPELLINGS[spelling]()
@@ -79,12 +80,13 @@ def test_columns_are_matched_by_name():
 
 def test_a_damaged_column_of_numbers_is_named_with_its_cell():
     damaged = FRAME.assign(size=FRAME["size"].map(str))
-    damaged.loc[41, "size"] = "12,5"
-    with pytest.raises(ValueError, match=r"column 'size' is numbers, but row 41 holds '12,5'"):
+    damaged.loc[41, "size"] = "12..5"
+    with pytest.raises(ValueError, match=r"column 'size' is numbers, but row 41 holds '12..5'"):
         fit(damaged)
-    with pytest.raises(ValueError, match=r"column 'size', the cell '12,5'"):
+    with pytest.raises(ValueError, match=r"column 'size', the cell '12..5'"):
         fit(FRAME).predict(damaged)
-    assert "size" not in fit(damaged, categorical_features=["size"]).input_columns_
+    with pytest.warns(UserWarning, match="identifiers"):
+        assert "size" not in fit(damaged, categorical_features=["size"]).input_columns_
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +94,8 @@ def trained():
     frame, y = mixed_frame(1500)
     useless = {"constant": 4.0, "empty": None, "id": [f"row-{i}" for i in range(1500)]}
     frame = frame.assign(size=frame["size"] + 1e12, **useless)
-    return MLPRegressor(random_state=0).fit(frame[:1200], y[:1200]), frame[1200:], y[1200:]
+    with pytest.warns(UserWarning, match="identifiers"):
+        return MLPRegressor(random_state=0).fit(frame[:1200], y[:1200]), frame[1200:], y[1200:]
 
 
 def test_defaults_learn_from_a_raw_frame(trained):
@@ -136,12 +139,7 @@ def test_categorical_features_can_be_chosen(choice):
         assert_array_equal(model.predict(frame.astype({"code": dtype})), model.predict(frame))
 
 
-def test_the_encodings_width_is_bounded(rng):
-    numbers = pd.DataFrame(rng.normal(size=(3000, 100))).add_prefix("number")
-    text = pd.DataFrame(rng.integers(0, 600, (3000, 10))).map("label {}".format).add_prefix("text")
-    assert len(fit(numbers.join(text), rng.normal(size=3000)).input_columns_) <= 100 + 256 + 1024
-
-
+@pytest.mark.filterwarnings("ignore:.*ignored as identifiers")
 def test_a_table_with_nothing_to_learn_from_predicts_the_mean():
     model = MLPRegressor(random_state=0).fit(pd.DataFrame({"id": [f"row-{i}" for i in range(len(Y))]}), Y)
     assert model.predict(pd.DataFrame({"id": ["other"]})) == pytest.approx(Y.mean(), abs=0.2)
