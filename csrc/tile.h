@@ -39,8 +39,8 @@ INLINE void accumulate(const int rows, const int vectors, const int paired, vec 
     vec b_row[TILE_VECTORS];
     UNROLL for (int j = 0; j < vectors; j++) b_row[j] = load(b + j * LANES);
     EACH_SUM {
-        vec a_value = splat(a[i * a_row]);
-        sums[i][j] = paired ? add_pair_products(sums[i][j], a_value, b_row[j]) : sums[i][j] + a_value * b_row[j];
+        vec a_value = splat(a[i * a_row]), sum = sums[i][j];
+        sums[i][j] = paired ? add_pair_products(sum, a_value, b_row[j]) : multiply_add(a_value, b_row[j], sum);
     }
 }
 

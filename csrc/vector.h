@@ -124,6 +124,17 @@ INLINE vec at_most(vec x, vec bound) { return where_less(bound, x, bound, x); }
 INLINE vec vec_sqrt(vec x) { return JOIN(vsqrt, q, NEON_TYPE)(x); }
 #endif
 
+/* a * b + c, fused wherever the processor can: for sums whose bits must not be the compiler's choice. */
+INLINE vec multiply_add(vec a, vec b, vec c) {
+#if !defined(X86)
+    return JOIN(vfma, q, NEON_TYPE)(c, a, b);
+#elif defined(__FMA__)
+    return X86(fmadd)(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
 INLINE vec clamp(vec x, vec low, vec high) { return at_most(at_least(x, low), high); }
 INLINE vec vec_abs(vec x) { return (vec)((vec_bits)x & ~(vec_bits)splat(-0.0)); }
 

@@ -6,7 +6,7 @@ from .numpy_api cimport (
     NPY_BOOL, NPY_FLOAT32, NPY_FLOAT64, NPY_UINT8, PyArray_Check, _import_array, array_data, array_is_flat,
     array_is_native, array_item_bytes, array_ndim, array_shape, array_size, array_strides, array_type, new_array,
 )
-from .simd cimport CACHE_LINE, real
+from .simd cimport CACHE_LINE, LANES, real
 from .source cimport Source
 
 import threading
@@ -50,6 +50,14 @@ cdef void* allocate(list owner, Py_ssize_t size) except NULL:
     return aligned(address(memory, 1, size), alignment)
 
 
+cdef void* copy_of(list owner, object values, object kind) except NULL:
+    """A private copy that lives as long as `owner`, with a spare vector of zeros after it."""
+    array = np.zeros(len(values) + LANES, kind)
+    array[:len(values)] = values
+    owner.append(array)
+    return array_data(array)
+
+
 cdef object scratch_of(Py_ssize_t count):
     """An array with room for `count` aligned reals. A thread keeps a modest one, as fresh pages are slow."""
     cdef Py_ssize_t size = count * sizeof(real) + CACHE_LINE
@@ -76,6 +84,7 @@ cdef Source view_source(object X, Py_ssize_t n_columns) except *:
     """X is a dense array or a SparseRows, whose indices have been checked."""
     cdef Source source
     if isinstance(X, tuple):
+        source.row_bytes = source.column_step = 0
         source.n_rows, source.n_columns = X.shape
         source.row_starts = <int64_t*>address(X.row_starts, 8, source.n_rows + 1)
         source.item_bytes = X.values.itemsize

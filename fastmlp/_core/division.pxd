@@ -1,9 +1,13 @@
 # How a step's work is cut into pieces. It depends on the network and the batch alone, never on the threads.
 
-from .layout cimport BLOCK_ROWS, Layer, ceil_div, panel_width, round_up, weight_offset
+from .arrears cimport drift_fades
+from .encoding cimport first_label
+from .inputs cimport Inputs, is_sparse
+from .layout cimport BLOCK_ROWS, Layer, ceil_div, padded, panel_width, round_up, weight_offset
 from .passes cimport Stage
-from .plan cimport Plan, Task
+from .plan cimport LABELS, LAZY_LABELS, PRODUCT, RAMPS, SCATTERED, Plan, Task, TaskKind
 from .simd cimport LANES, PANEL, real
+from .update cimport LBFGS
 
 
 cdef enum:
@@ -12,6 +16,16 @@ cdef enum:
     FEWEST_SLICE_ROWS = 24
     MOST_SLICES = 64
     UPDATE_COST = 16  # of one weight, in rows of the batch
+    LOOKUP_COST = 3  # of one weight that is looked up, likewise
+    FEWEST_LAZY_LABELS = 128
+    MOST_LABEL_TASKS = 8  # of one column: each of them reads the whole batch's labels
+
+
+# Tasks are listed twice: first only to count them, with no memory.
+cdef struct TaskList:
+    Task* tasks
+    Py_ssize_t count
+    double work
 
 
 cdef inline Py_ssize_t count_slices(const Layer* layers, const Plan* plan) noexcept:
@@ -19,6 +33,7 @@ cdef inline Py_ssize_t count_slices(const Layer* layers, const Plan* plan) noexc
     cdef Py_ssize_t i, values = 0, count = 1, most = min(plan.batch_size // FEWEST_SLICE_ROWS, <Py_ssize_t>MOST_SLICES)
     for i in range(plan.n_layers):
         values += plan.batch_size * (layers[i].fan_in + layers[i].fan_out)
+    values -= plan.batch_size * (plan.inputs.tail_row - plan.inputs.n_head)
     # Two slices pay early. More serve only more cores, and cost something on few.
     while 2 * count <= most and values >= (2 if count == 1 else 8 * count) * plan.n_weights:
         count *= 2
@@ -36,45 +51,85 @@ cdef inline Py_ssize_t rows_of_block(const Layer* layer) noexcept:
     return <Py_ssize_t>PANEL if layer.fan_out < LANES else <Py_ssize_t>BLOCK_ROWS
 
 
-cdef inline Py_ssize_t count_tasks(const Layer* layer) noexcept:
-    if layer.is_flat:
-        return ceil_div(layer.fan_in, PANEL)
-    return ceil_div(layer.fan_in, rows_of_block(layer)) * ceil_div(layer.fan_out, PANEL)
+cdef inline bint is_lazy(const Plan* plan, Py_ssize_t column) noexcept:
+    """Whether a step leaves out the labels of a column that are not in its batch. Catching up doubles a row's cost."""
+    cdef Py_ssize_t n_labels = (plan.inputs.encoding.category_starts[column + 1]
+                                - plan.inputs.encoding.category_starts[column])
+    if plan.optimiser.solver == LBFGS or plan.penalties.max_norm != 0 or plan.noise.weights != 0:
+        return False  # each of these needs every row at every step
+    return drift_fades(&plan.optimiser) and n_labels > max(2 * plan.batch_size, <Py_ssize_t>FEWEST_LAZY_LABELS)
 
 
-cdef inline Task* add_flat_tasks(const Layer* layer, Py_ssize_t index, Py_ssize_t depth, Task* task) noexcept:
-    cdef Py_ssize_t column
+cdef inline void append(TaskList* found, Task task, double work) noexcept:
+    if found.tasks != NULL:
+        task.work_before = found.work
+        found.tasks[found.count] = task
+        found.tasks[found.count + 1].work_before = found.work + work
+    found.count += 1
+    found.work += work
+
+
+cdef inline void list_flat_tasks(const Plan* plan, Py_ssize_t index, TaskList* found) noexcept:
+    cdef const Layer* layer = &plan.stages[index].layer
+    cdef Py_ssize_t column, width
     for column from 0 <= column < layer.fan_in by PANEL:
-        task.layer, task.rows, task.column, task.width = index, 1, column, panel_width(layer.fan_in, column)
-        task.n_biases = LANES * (column + PANEL >= layer.fan_in)
-        task.offset = layer.offset + column
-        task[1].work_before = task.work_before + task.width * (2 * depth + UPDATE_COST)
-        task += 1
-    return task
+        width = panel_width(layer.fan_in, column)
+        append(found, Task(PRODUCT, index, 0, 1, column, width, 0, LANES * (column + PANEL >= layer.fan_in),
+                           layer.offset + column, 0), width * (2 * plan.batch_size + UPDATE_COST))
 
 
-cdef inline Task* add_tasks(const Plan* plan, Py_ssize_t index, Task* task) noexcept:
-    """Lists a layer's blocks by group of inputs, panel and row. Returns the next free task."""
+cdef inline void list_blocks(const Plan* plan, Py_ssize_t index, TaskKind kind, Py_ssize_t first, Py_ssize_t end,
+                             Py_ssize_t first_input, bint has_biases, TaskList* found) noexcept:
+    """Lists some rows of a layer by group of inputs, panel and row. Biases alone make a block of no rows."""
     cdef const Stage* stage = plan.stages + index
     cdef const Layer* layer = &stage.layer
     cdef Py_ssize_t depth = plan.batch_size if stage.pairs.weights_across == NULL else ceil_div(plan.batch_size, 2)
-    cdef Py_ssize_t block_rows = rows_of_block(layer)
+    cdef Py_ssize_t block_rows = rows_of_block(layer), stop = max(end, first + has_biases)
     cdef Py_ssize_t group_rows = round_up(ceil_div(GROUP_BYTES, depth * sizeof(real)), block_rows)
-    cdef Py_ssize_t group, column, row
+    cdef Py_ssize_t group, column, row, rows, width, n_biases
     if stage.is_wide:  # one group, so that consecutive tasks are the columns that a thread took forward
         group_rows = layer.fan_in
-    if index == 0 and plan.source.row_starts != NULL:
+    if kind == SCATTERED:
         depth = 0
-    if layer.is_flat:
-        return add_flat_tasks(layer, index, depth, task)
-    for group from 0 <= group < layer.fan_in by group_rows:
+    for group from first <= group < stop by group_rows:
         for column from 0 <= column < layer.fan_out by PANEL:
-            for row from group <= row < min(group + group_rows, layer.fan_in) by block_rows:
-                task.layer, task.row, task.rows = index, row, min(block_rows, layer.fan_in - row)
-                task.column, task.width = column, panel_width(layer.fan_out, column)
-                task.n_biases = task.width * (row + task.rows == layer.fan_in)
-                task.offset = weight_offset(layer, row, column)
-                task[1].work_before = task.work_before + <double>(task.rows + 2 * (task.n_biases != 0)) * (
-                    (max(layer.fan_out, 2) if layer.fan_out < LANES else task.width) * depth + task.width * UPDATE_COST)
-                task += 1
-    return task
+            for row from group <= row < min(group + group_rows, stop) by block_rows:
+                rows, width = min(block_rows, end - row), panel_width(layer.fan_out, column)
+                n_biases = width * (has_biases and row + rows == end)
+                append(found, Task(kind, index, row, rows, column, width, first_input + row - first, n_biases,
+                                   weight_offset(layer, row, column), 0),
+                       <double>(rows + 2 * (n_biases != 0)) * (
+                           (max(layer.fan_out, 2) if layer.fan_out < LANES else width) * depth + width * UPDATE_COST))
+
+
+cdef inline void list_lookup_tasks(const Plan* plan, TaskList* found) noexcept:
+    cdef const Inputs* inputs = &plan.inputs
+    cdef Py_ssize_t width = padded(plan.stages.layer.fan_out), index, first, end, row, rows, each
+    cdef double chosen
+    for index in range(inputs.n_ramped):
+        first = inputs.encoding.ramps.starts[index]
+        rows = inputs.encoding.ramps.starts[index + 1] - first
+        append(found, Task(RAMPS, 0, inputs.encoding.n_numbers + first, rows, 0, width, index, 0, 0, 0),
+               2.0 * width * (rows * UPDATE_COST + plan.batch_size * LOOKUP_COST))
+    for index in range(inputs.n_labelled):
+        first = first_label(inputs.encoding) + inputs.encoding.category_starts[index]
+        end = first_label(inputs.encoding) + inputs.encoding.category_starts[index + 1]
+        each = max(ceil_div(end - first, MOST_LABEL_TASKS), 4 * BLOCK_ROWS)
+        for row from first <= row < end by each:
+            rows = min(each, end - row)
+            chosen = <double>plan.batch_size * rows / (end - first)
+            append(found, Task(LAZY_LABELS if is_lazy(plan, index) else LABELS, 0, row, rows, 0, width, index, 0, 0, 0),
+                   width * ((2 * chosen if is_lazy(plan, index) else rows) * UPDATE_COST + chosen * LOOKUP_COST))
+
+
+cdef inline void list_tasks(const Plan* plan, Py_ssize_t index, TaskList* found) noexcept:
+    cdef const Layer* layer = &plan.stages[index].layer
+    cdef const Inputs* inputs = plan.stages[index].lookups
+    if layer.is_flat:
+        list_flat_tasks(plan, index, found)
+    elif inputs == NULL or is_sparse(inputs):
+        list_blocks(plan, index, PRODUCT if inputs == NULL else SCATTERED, 0, layer.fan_in, 0, True, found)
+    else:
+        list_blocks(plan, 0, PRODUCT, 0, inputs.n_head, 0, False, found)
+        list_blocks(plan, 0, PRODUCT, inputs.tail_row, layer.fan_in, padded(inputs.n_head), True, found)
+        list_lookup_tasks(plan, found)

@@ -6,6 +6,7 @@ The parts below own memory, turn arrays and records into their structs, and rele
 
 include "buffers.pxi"
 include "weights.pxi"
+include "encoder.pxi"
 include "network.pxi"
 include "trainer.pxi"
 include "kernels.pxi"

@@ -1,39 +1,33 @@
 # The gradient of a block of weights, from the inputs and deltas that the row phase left.
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 
-from .layout cimport Matrix, ceil_div, corner, padded, panel_width, weight_offset
-from .noise cimport FOR_INPUT_DROPOUT, noise_key
+from .inputs cimport SparseRow, sparse_entry, sparse_row_at
+from .layout cimport Matrix, Rows, ceil_div, corner, padded, panels_of, rows_of
 from .pack cimport clear_padding, transpose
-from .passes cimport Rows, Stage, add_scaled, sparse_input
-from .plan cimport Plan, Step, Task
+from .passes cimport Stage
+from .plan cimport SCATTERED, Plan, Step, Task
 from .simd cimport (
-    LANES, PANEL, STORE, Lookahead, Product, first_lane, multiply, pair_across, real, splat, subkey, vec,
+    LANES, PANEL, STORE, Entry, Lookahead, Panels, Product, add_listed_rows, first_lane, multiply, pair_across, real,
+    splat, vec,
 )
-
-
-cdef inline bint is_sparse(const Plan* plan, const Task* task) noexcept nogil:
-    return task.layer == 0 and plan.source.row_starts != NULL
 
 
 cdef inline void scatter_sparse_gradient(const Plan* plan, Step step, Py_ssize_t first_unit,
                                          Py_ssize_t end_unit) noexcept nogil:
     """Adds the batch's entries in a range of columns to the first layer's gradient."""
-    cdef const Stage* stage = plan.stages
-    cdef uint64_t key = noise_key(plan.noise.seed, step.index, FOR_INPUT_DROPOUT, 0)
-    cdef Py_ssize_t slot, row, unit, column
-    cdef int64_t entry
-    cdef real value
-    for slot in range(step.batch_rows):
-        row = plan.slots[slot].source_row
-        for entry in range(plan.source.row_starts[row], plan.source.row_starts[row + 1]):
-            unit = plan.source.columns[entry]
-            if first_unit <= unit < end_unit:
-                value = sparse_input(&plan.source, plan.encoding, entry, plan.noise.input_dropout, subkey(key, slot))
-                for column from 0 <= column < stage.layer.fan_out by PANEL:
-                    add_scaled(value, corner(stage.delta, slot, column).data,
-                               plan.gradient + weight_offset(&stage.layer, unit, column),
-                               panel_width(stage.layer.fan_out, column))
+    cdef Panels delta = rows_of(plan.stages.delta), gradient = panels_of(&plan.stages.layer, plan.gradient, 0)
+    cdef Py_ssize_t place
+    cdef int64_t index
+    cdef const SparseRow* row
+    cdef Entry entry
+    for place in range(step.batch_rows):
+        row = sparse_row_at(&plan.inputs, place)
+        for index in range(row.first, row.end):
+            gradient.row = plan.inputs.source.columns[index]
+            if first_unit <= gradient.row < end_unit:
+                entry = Entry(place, sparse_entry(&plan.inputs, row, index).value)
+                add_listed_rows(&entry, 1, &delta, &gradient, &gradient, 0, plan.stages.layer.fan_out)
 
 
 # A layer's weight gradient, as it lies in memory, is left.T @ right: inputs.T @ delta, or the reverse if it is flat.
@@ -77,13 +71,13 @@ cdef inline void block_gradient(const Plan* plan, const Task* task, Rows rows, r
     """Writes or adds the gradient over some rows: of the block's weights, and then of its biases."""
     cdef const Stage* stage = plan.stages + task.layer
     cdef Factors factors = factors_of(stage, rows)
-    cdef Matrix left = corner(factors.left, 0, task.row), right = corner(factors.right, 0, task.column)
+    cdef Matrix left = corner(factors.left, 0, task.input), right = corner(factors.right, 0, task.column)
     cdef Py_ssize_t fan_out = stage.layer.fan_out
     cdef vec[PANEL] room
     cdef Matrix transposed = Matrix(<real*>room, padded(task.rows))
     cdef real one
-    if is_sparse(plan, task):
-        pass  # scatter_sparse_gradient has done the weights
+    if task.kind == SCATTERED or task.rows == 0:
+        pass  # scatter_sparse_gradient has done the weights, or there are only biases
     elif stage.layer.is_flat:
         multiply_down(factors, left, 1, right, task.width, out, adds, ahead)
         if task.n_biases:

@@ -1,6 +1,6 @@
 # How activations and weights lie in memory.
 
-from .simd cimport CACHE_LINE, LANES, PANEL, real
+from .simd cimport CACHE_LINE, LANES, PANEL, Panels, real
 
 
 cdef enum:
@@ -23,6 +23,16 @@ cdef struct Layer:
     Py_ssize_t fan_in, fan_out
     Py_ssize_t offset  # of the first panel, among all the network's parameters
     bint is_flat
+
+
+# Rows first, first + 1, ... of the buffers. They hold the places first_place, ... of the batch.
+cdef struct Rows:
+    Py_ssize_t first, count, first_place
+
+
+# From the start of a panel.
+cdef struct Columns:
+    Py_ssize_t first, end
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
@@ -61,6 +71,14 @@ cdef inline Py_ssize_t weight_offset(const Layer* layer, Py_ssize_t row, Py_ssiz
     if layer.is_flat:
         return layer.offset + (padded(row) if row == layer.fan_in else row)
     return layer.offset + column * (layer.fan_in + 1) + row * panel_width(layer.fan_out, column)
+
+
+cdef inline Panels panels_of(const Layer* layer, const real* all_weights, Py_ssize_t row) noexcept nogil:
+    return Panels(<real*>all_weights + layer.offset, layer.fan_in + 1, 0, row)
+
+
+cdef inline Panels rows_of(Matrix matrix) noexcept nogil:
+    return Panels(matrix.data, 0, matrix.stride, 0)
 
 
 cdef inline Py_ssize_t layer_size(const Layer* layer) noexcept nogil:

@@ -1,17 +1,16 @@
 # One layer's forward and backward pass over a run of rows. Training and prediction share them.
 
-from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport uint64_t
 
 from .activation cimport RELU, Activation, activate_block
-from .layout cimport BLOCK_ROWS, Layer, Matrix, ceil_div, corner, padded, panel_width, weight_offset
-from .noise cimport Dropout, dropout_row, kept_scale
+from .inputs cimport Inputs, add_lookups
+from .layout cimport BLOCK_ROWS, Columns, Layer, Matrix, Rows, ceil_div, corner, padded, panel_width, weight_offset
+from .noise cimport Dropout, dropout_row
 from .pack cimport pair_columns, pair_rows, transpose
 from .simd cimport (
-    GATE, LANES, PANEL, RECTIFY, SCALE, STORE, Lookahead, Product, at_least, expect, first_lane, lane_sum, load,
-    multiply, real, splat, store, subkey, vec,
+    GATE, LANES, PANEL, RECTIFY, SCALE, STORE, Lookahead, Product, expect, lane_sum, load, multiply, real, splat, store,
+    subkey, vec,
 )
-from .source cimport Encoding, Source, sparse_entry
 
 
 # bfloat16 copies of a layer's operands; see bfloat16.h.
@@ -31,21 +30,12 @@ cdef struct Stage:
     bint prefetches  # a small network stays in cache, and would only pay for it
     Activation activation
     Dropout dropout
+    const Inputs* lookups  # NULL if the tile multiplies all of its inputs
     Matrix inputs, outputs
     # Absent in prediction. The gradient before the activation; until then, the activation's slopes.
     # ReLU stores no slopes: its outputs tell them.
     Matrix delta
     Pairs pairs
-
-
-# Rows first, first + 1, ... of the buffers. They hold the places first_place, ... of the batch.
-cdef struct Rows:
-    Py_ssize_t first, count, first_place
-
-
-# From the start of a panel.
-cdef struct Columns:
-    Py_ssize_t first, end
 
 
 # Memory that is worth fetching during a pass.
@@ -101,6 +91,26 @@ cdef inline void forward_flat(const Stage* stage, Rows rows) noexcept nogil:
         store(corner(stage.outputs, row, 0).data, splat(lane_sum(even + odd)))
 
 
+cdef inline void add_tail(const Stage* stage, Rows rows, Columns columns) noexcept nogil:
+    """Adds the products of the inputs that follow those that are looked up."""
+    cdef Py_ssize_t column
+    cdef Lookahead ahead
+    cdef Product product
+    ahead.count = 0
+    product.paired = False
+    product.depth = stage.lookups.n_tail
+    product.a = corner(stage.inputs, rows.first, padded(stage.lookups.n_head)).data
+    product.a_row = stage.inputs.stride
+    product.a_step = 1
+    product.c_row = product.start_row = stage.outputs.stride
+    product.finish = STORE
+    for column from columns.first <= column < columns.end by PANEL:
+        product.b = stage.weights + weight_offset(&stage.layer, stage.lookups.tail_row, column)
+        product.b_step = panel_width(stage.layer.fan_out, column)
+        product.start = product.c = corner(stage.outputs, rows.first, column).data
+        multiply(&product, rows.count, product.b_step, &ahead)
+
+
 cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_t key, Span upcoming) noexcept nogil:
     cdef const Layer* layer = &stage.layer
     cdef Matrix inputs = left_operand(stage, stage.inputs, rows)
@@ -121,6 +131,11 @@ cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_
     product.a_row = inputs.stride
     product.a_step = 1
     product.start_row = 0
+    if stage.lookups != NULL:
+        add_lookups(stage.lookups, layer, weights, rows, columns, stage.outputs)
+        if stage.lookups.n_tail:
+            add_tail(stage, rows, columns)
+        product.depth, product.start_row = stage.lookups.n_head, stage.outputs.stride
     product.c_row = stage.outputs.stride
     product.finish = RECTIFY if stage.is_hidden and stage.activation == RELU else STORE
 
@@ -139,46 +154,12 @@ cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_
             count = min(block_rows, rows.count - row)
             product.a = inputs.data + row * inputs.stride
             product.c = corner(stage.outputs, rows.first + row, column).data
+            if stage.lookups != NULL:
+                product.start = product.c
             multiply(&product, count, width, &ahead)
             if needs_finish:
                 finish_block(stage, Rows(rows.first + row, count, rows.first_place + row), column, width, key)
             row += count
-
-
-cdef inline real sparse_input(const Source* source, const Encoding* encoding, int64_t entry, Dropout dropout,
-                              uint64_t row_key) noexcept nogil:
-    cdef real value = sparse_entry(source, encoding, entry)
-    if dropout.rate != 0:
-        value *= first_lane(kept_scale(dropout, row_key, source.columns[entry]))
-    return value
-
-
-cdef inline void add_scaled(real scale, const real* values, real* total, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i from 0 <= i < count by LANES:
-        store(total + i, load(total + i) + scale * load(values + i))
-
-
-cdef inline void forward_sparse(const Stage* stage, Rows one_row, uint64_t key, const Source* source,
-                                const Encoding* encoding, Py_ssize_t source_row, Dropout input_dropout,
-                                uint64_t input_key) noexcept nogil:
-    """The first layer's forward pass for one row of a sparse matrix."""
-    cdef const Layer* layer = &stage.layer
-    cdef real* out = corner(stage.outputs, one_row.first, 0).data
-    cdef uint64_t row_key = subkey(input_key, one_row.first_place)
-    cdef Py_ssize_t column, width
-    cdef int64_t entry
-    for column from 0 <= column < layer.fan_out by PANEL:
-        width = panel_width(layer.fan_out, column)
-        memcpy(out + column, stage.weights + weight_offset(layer, layer.fan_in, column), width * sizeof(real))
-        for entry in range(source.row_starts[source_row], source.row_starts[source_row + 1]):
-            add_scaled(sparse_input(source, encoding, entry, input_dropout, row_key),
-                       stage.weights + weight_offset(layer, source.columns[entry], column), out + column, width)
-    if stage.is_hidden:
-        if stage.activation == RELU:
-            for column from 0 <= column < layer.fan_out by LANES:
-                store(out + column, at_least(load(out + column), splat(0)))
-        finish_block(stage, one_row, 0, padded(layer.fan_out), key)
 
 
 cdef inline void transpose_weights(const Stage* stage, Py_ssize_t unit, Matrix out) noexcept nogil:

@@ -1,19 +1,33 @@
 # Everything that a training step reads: settings, buffers and the division of the work.
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
+from .arrears cimport Arrears
+from .inputs cimport Inputs
+from .layout cimport Matrix
 from .loss cimport Loss
-from .noise cimport Dropout
 from .passes cimport Stage
 from .shuffle cimport Shuffle
 from .simd cimport real
-from .source cimport Encoding, Source
 from .update cimport Optimiser
 
 
-# A block of one panel's weights, or a piece of a flat layer's row.
+cdef enum:
+    LAZY_STEPS = 1024  # the most that a row may miss: each step adds to the arrears since every earlier one
+
+cdef enum TaskKind:
+    PRODUCT  # a block of one panel, or a piece of a flat layer's row
+    SCATTERED  # a block whose inputs are sparse
+    RAMPS  # one number's, in every panel
+    LABELS  # some of one column's, in every panel
+    LAZY_LABELS
+
+
+# Some weights whose gradient one thread finds and applies.
 cdef struct Task:
+    TaskKind kind
     int layer, row, rows, column, width
+    int input  # where its first row's lies in the buffer, or the index of its number or its column of labels
     int n_biases  # that follow it in memory, with their padding
     Py_ssize_t offset
     double work_before  # the estimated cost of all earlier tasks
@@ -46,13 +60,11 @@ cdef struct Penalties:
 
 cdef struct Noise:
     uint64_t seed
-    Dropout input_dropout
-    real inputs, weights, targets, label_smoothing
+    real weights, targets, label_smoothing
 
 
 cdef struct Plan:
-    Source source
-    const Encoding* encoding
+    Inputs inputs
     const int64_t* rows  # the training rows of the source; NULL for all
     const real* targets
     const real* sample_weights  # NULL for ones
@@ -77,6 +89,13 @@ cdef struct Plan:
     real* slice_gradients  # n_weights for each slice
     real* scratch
     Py_ssize_t scratch_size  # for each thread
+
+    # For lookups; see lookup_tasks.pxd.
+    Matrix first_delta  # by place, which the first stage's own is not while threads take slices
+    int32_t* edge_heads
+    int32_t* label_heads
+    Arrears* arrears  # since each tick of the clock; NULL if no task is lazy
+    uint16_t* label_clocks  # up to which each row is current
 
     # All laid out as the weights, and NULL where not in use.
     real* weights

@@ -4,13 +4,17 @@ from libc.math cimport isnan
 from libc.stdint cimport int64_t, uint64_t
 
 from .activation cimport Activation
-from .layout cimport BLOCK_ROWS, Layer, Matrix, corner, row_stride
+from .encoding cimport Encoding
+from .inputs cimport (
+    InputKeys, Inputs, buffer_width, faults_of, has_lookups, input_keys, is_sparse, perturb_inputs, read_inputs,
+)
+from .layout cimport BLOCK_ROWS, Columns, Layer, Matrix, Rows, corner, row_stride
 from .loss cimport MULTILABEL, Loss, apply_link, likeliest_class, loss_and_gradient, prediction_errors
-from .noise cimport FOR_DROPOUT, FOR_INPUT_DROPOUT, Dropout, dropout_at, dropout_row, noise_key
+from .noise cimport FOR_DROPOUT, Dropout, dropout_at, noise_key
 from .pack cimport copy_out, transpose
-from .passes cimport Columns, Rows, Span, Stage, forward, forward_sparse
-from .simd cimport LANES, lane_sum, real, splat, subkey, vec
-from .source cimport Encoding, Source, gather_row, gathered_faults, prefetch_row
+from .passes cimport Span, Stage, forward
+from .simd cimport LANES, lane_sum, real, splat, vec
+from .source cimport Source, prefetch_row
 from .team cimport Team, take_number
 
 
@@ -42,7 +46,7 @@ cdef struct Model:
 
 cdef struct Request:
     const Model* model
-    Source source
+    Inputs inputs
     const int64_t* rows  # NULL for all
     Py_ssize_t n_rows, chunk_rows, n_layers
     Output output
@@ -54,7 +58,8 @@ cdef struct Request:
     uint64_t seed
     Py_ssize_t first_place
     real* scratch
-    Py_ssize_t buffer_size, scratch_size  # each thread has two buffers of activations, then room for a row or a loss
+    # Each thread has two buffers of activations, then room for a row or a loss, then its lookups.
+    Py_ssize_t buffer_size, spare_size, scratch_size
     bint found_bad_value
 
 
@@ -70,69 +75,64 @@ cdef inline Dropout dropout_before(const Request* request, Py_ssize_t layer) noe
 
 cdef inline bint is_used_in_place(const Request* request) noexcept nogil:
     """Whether X already holds the network's inputs. Long rows are copied to a stride that suits the cache."""
-    cdef const Source* source = &request.source
-    return (request.model.encoding == NULL and request.rows == NULL and request.dropout_rates == NULL
-            and source.item_bytes == sizeof(real) and source.column_step == 1 and 0 < source.row_bytes <= SHORT_ROW)
+    cdef const Source* source = &request.inputs.source
+    return (request.model.encoding == NULL and not is_sparse(&request.inputs) and request.rows == NULL
+            and request.dropout_rates == NULL and source.item_bytes == sizeof(real) and source.column_step == 1
+            and 0 < source.row_bytes <= SHORT_ROW)
 
 
-cdef inline Matrix read_chunk(Request* request, Py_ssize_t first, Rows rows, Matrix inputs, real* spare) noexcept nogil:
-    """Checks some rows, and returns their inputs, which it writes to `inputs` if need be."""
+cdef inline Matrix read_chunk(Request* request, const Inputs* inputs, Py_ssize_t first, Rows rows,
+                              real* scratch) noexcept nogil:
+    """Checks some rows, and returns their values, which it writes to the first buffer if need be."""
     cdef bint in_place = is_used_in_place(request)
-    cdef const Encoding* encoding = request.model.encoding
-    cdef Dropout dropout = dropout_before(request, 0)
+    cdef InputKeys keys = input_keys(inputs, request.seed, 0)
+    cdef Matrix values = Matrix(scratch, row_stride(buffer_width(inputs)))
+    cdef real* spare = scratch + 2 * request.buffer_size
     cdef Py_ssize_t row
-    cdef real* values
     cdef vec faults = splat(0)
     if in_place:
-        inputs = corner(Matrix(<real*>request.source.data, request.source.row_bytes // sizeof(real)), first, 0)
+        values = corner(Matrix(<real*>inputs.source.data, inputs.source.row_bytes // sizeof(real)), first, 0)
     for row in range(rows.count):
         if request.rows != NULL and row + 4 < rows.count:
-            prefetch_row(&request.source, request.rows[first + row + 4])
-        values = inputs.data + row * inputs.stride
+            prefetch_row(&inputs.source, request.rows[first + row + 4])
         if not in_place:
-            gather_row(&request.source, encoding, source_row(request, first + row), values, spare)
-        if request.output != MEASURES:  # those rows were checked before training
-            faults += gathered_faults(&request.source, encoding, values, spare)
-        if dropout.rate != 0:
-            dropout_row(dropout, subkey(noise_key(request.seed, 0, FOR_INPUT_DROPOUT, 0), rows.first_place + row), 0,
-                        request.model.layers[0].fan_in, values, values, NULL, NULL)
+            read_inputs(inputs, source_row(request, first + row), rows.first_place + row, corner(values, row, 0).data,
+                        spare)
+        if request.output != MEASURES and not is_sparse(inputs):  # those were checked before
+            faults += faults_of(inputs, corner(values, row, 0).data, spare)
+        perturb_inputs(inputs, rows.first_place + row, keys, corner(values, row, 0).data)
     if isnan(lane_sum(faults)):
         request.found_bad_value = True
-    return inputs
+    return values
 
 
 cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t count, Span upcoming,
                                  real* scratch) noexcept nogil:
     cdef const Model* model = request.model
     cdef Rows rows = Rows(0, count, request.first_place + first)
-    cdef bint is_sparse = request.source.row_starts != NULL
-    cdef Py_ssize_t layer, row
+    cdef Inputs inputs = request.inputs
+    cdef Py_ssize_t layer
     cdef uint64_t key = 0
     cdef Stage stage
+    inputs.lookups = <char*>(scratch + 2 * request.buffer_size + request.spare_size)
+    inputs.first_place = rows.first_place
     stage.weights = model.weights
     stage.activation = model.activation
     stage.prefetches = model.prefetches and count >= BLOCK_ROWS
     stage.delta = Matrix(NULL, 0)
     stage.pairs.weights_across = NULL
-    stage.outputs = Matrix(scratch, row_stride(model.layers[0].fan_in + LANES))
-    if not is_sparse:
-        stage.outputs = read_chunk(request, first, rows, stage.outputs, scratch + 2 * request.buffer_size)
+    stage.outputs = read_chunk(request, &inputs, first, rows, scratch)
     for layer in range(request.n_layers):
         stage.layer = model.layers[layer]
+        stage.lookups = &inputs if layer == 0 and has_lookups(&inputs) else NULL
         stage.is_hidden = layer < model.n_layers - 1
         stage.dropout = dropout_before(request, layer + 1)
         stage.inputs = stage.outputs
         stage.outputs = Matrix(scratch + (layer + 1) % 2 * request.buffer_size, row_stride(stage.layer.fan_out))
         if stage.dropout.rate != 0:
             key = noise_key(request.seed, 0, FOR_DROPOUT, layer)
-        if layer == 0 and is_sparse:
-            for row in range(count):
-                forward_sparse(&stage, Rows(row, 1, rows.first_place + row), key, &request.source, model.encoding,
-                               source_row(request, first + row), dropout_before(request, 0),
-                               noise_key(request.seed, 0, FOR_INPUT_DROPOUT, 0))
-        else:
-            forward(&stage, rows, Columns(0, stage.layer.fan_out), key, upcoming)
-            upcoming.size = 0
+        forward(&stage, rows, Columns(0, stage.layer.fan_out), key, upcoming)
+        upcoming.size = 0
     return stage.outputs
 
 
@@ -180,7 +180,7 @@ cdef inline void write_outputs(const Request* request, Py_ssize_t first, Py_ssiz
 
 
 cdef inline Span chunk_in_memory(const Request* request, Py_ssize_t first) noexcept nogil:
-    cdef const Source* source = &request.source
+    cdef const Source* source = &request.inputs.source
     cdef Py_ssize_t count = min(request.chunk_rows, request.n_rows - first)
     if count <= 0 or request.rows != NULL or source.row_starts != NULL or (
             source.row_bytes != source.n_columns * source.item_bytes):

@@ -51,10 +51,12 @@ class Head(NamedTuple):
         """Raises unless the loss fits a last layer of this size: the kernels trust it."""
         name = dict(enumerate(LOSSES)).get(self.loss)
         per_target = {"softmax": n_outputs, "quantile": len(self.quantiles), "gaussian": 2}.get(name or "", 1)
+        units: Any = self.output_scales, self.output_offsets
         if not (
             name is not None
             and n_outputs == self.n_outputs == self.n_targets * per_target
             and (name == "quantile" or not self.quantiles)
+            and (self.output_scales is None or all(np.shape(part) == (n_outputs,) for part in units))
             and (name != "binary" or (n_outputs == 1 and self.output_scales is None))
         ):
             raise ValueError(f"The loss does not fit a last layer of {n_outputs} outputs.")
@@ -108,6 +110,12 @@ class Encoding(NamedTuple):
         return counts + int(self.ramp_starts[-1]) + int(self.category_starts[-1])
 
     @property
+    def n_used_inputs(self) -> int:
+        """How many rows of weights one row of the table needs: its ramps and labels are looked up."""
+        looked_up = int(self.ramp_starts[-1]) + int(self.category_starts[-1])
+        return self.n_inputs - looked_up + 2 * len(self.embedded) + len(self.categorical_columns)
+
+    @property
     def ramp_edges(self) -> tuple[Array, Array]:
         """The z at which each ramp starts to rise, and that at which it is full."""
         return -self.ramp_offsets / self.ramp_slopes, (self.ramp_height - self.ramp_offsets) / self.ramp_slopes
@@ -122,7 +130,7 @@ class Encoding(NamedTuple):
 
     def check(self, n_inputs: int) -> None:
         """Raises unless every index is in range and every order holds: the kernels trust them."""
-        if not (self._has_its_shapes() and self.n_inputs == n_inputs and self._has_usable_values()):
+        if not (self._has_its_shapes() and self.n_inputs == n_inputs < 2**31 and self._has_usable_values()):
             raise ValueError(f"The encoding does not fit a network of {n_inputs} inputs.")
 
     def _has_its_shapes(self) -> bool:
@@ -152,7 +160,8 @@ class Encoding(NamedTuple):
         starts, ends = self.ramp_edges
         rounding = 1e-6 * (np.abs(starts) + np.abs(ends))
         return (
-            all(((part >= 0) & (part < np.inf)).all() for part in factors)
+            bool(((starts < ends) & (rounding < np.inf)).all())
+            and all(((part >= 0) & (part < np.inf)).all() for part in factors)
             and _holds_within(starts[1:] >= (ends - rounding)[:-1], self.ramp_starts)
             and _holds_within(self.curve_knots[1:] > self.curve_knots[:-1], self.curve_starts)
         )

@@ -5,23 +5,22 @@
 
 from libc.stdint cimport uint64_t
 
-from .layout cimport Matrix, corner, padded
+from .inputs cimport InputKeys, input_keys, perturb_inputs, read_inputs
+from .layout cimport Columns, Matrix, Rows, corner, padded
 from .loss cimport loss_and_gradient, perturb_targets
-from .noise cimport (
-    FOR_DROPOUT, FOR_INPUT_DROPOUT, FOR_INPUT_NOISE, FOR_TARGET_NOISE, add_gaussian_row, dropout_row, noise_key,
-)
+from .noise cimport FOR_DROPOUT, FOR_TARGET_NOISE, noise_key
 from .pack cimport transpose
-from .passes cimport Columns, Rows, Span, Stage, backward, forward, forward_sparse, left_operand, pair_up
+from .passes cimport Span, Stage, backward, forward, left_operand, pair_up
 from .plan cimport Plan, Slot, Step
 from .shuffle cimport SHUFFLED_AT_ONCE, shuffled_rows
-from .simd cimport LANES, PANEL, load, prefetch, real, splat, store, subkey, vec
-from .source cimport gather_row, prefetch_row
+from .simd cimport LANES, PANEL, load, prefetch, real, splat, store, vec
+from .source cimport Source, prefetch_row
 from .team cimport Team, share_start, wait_for_team
 from .update cimport LBFGS
 
 
 cdef enum:
-    PREFETCHED_BYTES = 4096  # how far the gather runs ahead of itself
+    PREFETCHED_BYTES = 4096  # how far the reading runs ahead of itself
 
 
 cdef inline uint64_t dropout_key(const Plan* plan, Step step, Py_ssize_t layer) noexcept nogil:
@@ -45,30 +44,21 @@ cdef inline void choose_rows(const Plan* plan, Step step, Rows rows) noexcept no
             prefetch(plan.targets + row * plan.loss.n_targets)
 
 
-cdef inline void gather(const Plan* plan, Rows rows, real* scratch) noexcept nogil:
-    cdef Py_ssize_t lead = min(rows.count, 1 + PREFETCHED_BYTES // (plan.source.n_columns * plan.source.item_bytes))
+cdef inline void read_batch(const Plan* plan, Step step, Rows rows, real* scratch) noexcept nogil:
+    cdef const Source* source = &plan.inputs.source
+    cdef Py_ssize_t lead = min(rows.count, 1 + PREFETCHED_BYTES // (source.n_columns * source.item_bytes)), row
     cdef const Slot* slots = plan.slots + rows.first_place
-    cdef Matrix inputs = corner(plan.stages[0].inputs, rows.first, 0)
-    cdef Py_ssize_t row
+    cdef InputKeys keys = input_keys(&plan.inputs, plan.noise.seed, step.index)
+    cdef real* values
+    choose_rows(plan, step, rows)
     for row in range(lead):
-        prefetch_row(&plan.source, slots[row].source_row)
+        prefetch_row(source, slots[row].source_row)
     for row in range(rows.count):
         if row + lead < rows.count:
-            prefetch_row(&plan.source, slots[row + lead].source_row)
-        gather_row(&plan.source, plan.encoding, slots[row].source_row, inputs.data + row * inputs.stride, scratch)
-
-
-cdef inline void perturb_inputs(const Plan* plan, Step step, Rows rows) noexcept nogil:
-    cdef uint64_t for_noise = noise_key(plan.noise.seed, step.index, FOR_INPUT_NOISE, 0)
-    cdef uint64_t for_dropout = noise_key(plan.noise.seed, step.index, FOR_INPUT_DROPOUT, 0)
-    cdef Py_ssize_t row, width = plan.stages[0].layer.fan_in
-    cdef real* values
-    for row in range(rows.first_place, rows.first_place + rows.count):
-        values = corner(plan.stages[0].inputs, rows.first + row - rows.first_place, 0).data
-        if plan.noise.inputs != 0:
-            add_gaussian_row(plan.noise.inputs, subkey(for_noise, row), 0, width, values, values)
-        if plan.noise.input_dropout.rate != 0:
-            dropout_row(plan.noise.input_dropout, subkey(for_dropout, row), 0, width, values, values, NULL, NULL)
+            prefetch_row(source, slots[row + lead].source_row)
+        values = corner(plan.stages.inputs, rows.first + row, 0).data
+        read_inputs(&plan.inputs, slots[row].source_row, rows.first_place + row, values, scratch)
+        perturb_inputs(&plan.inputs, rows.first_place + row, keys, values)
 
 
 cdef inline Py_ssize_t first_column(Py_ssize_t columns, int rank, int size) noexcept nogil:
@@ -123,15 +113,6 @@ cdef inline void backward_layer(const Plan* plan, Step step, Py_ssize_t layer, R
         backward(stage, stage - 1, rows, Columns(0, units), scratch)
 
 
-cdef inline void forward_sparse_rows(const Plan* plan, Step step, Rows rows) noexcept nogil:
-    cdef uint64_t key = dropout_key(plan, step, 0)
-    cdef uint64_t input_key = noise_key(plan.noise.seed, step.index, FOR_INPUT_DROPOUT, 0)
-    cdef Py_ssize_t row
-    for row in range(rows.first, rows.first + rows.count):
-        forward_sparse(plan.stages, Rows(row, 1, row), key, &plan.source, plan.encoding, plan.slots[row].source_row,
-                       plan.noise.input_dropout, input_key)
-
-
 cdef inline void take_loss(const Plan* plan, Step step, Rows rows, real* scratch) noexcept nogil:
     """Records the losses of at most LANES rows, and fills the last layer's delta."""
     cdef const Stage* last = plan.stages + plan.n_layers - 1
@@ -171,15 +152,7 @@ cdef inline Rows share_of_batch(Step step, int index, int n_shares) noexcept nog
 
 cdef inline void row_phase(const Plan* plan, Step step, Rows rows, Team* team, real* scratch) noexcept nogil:
     cdef Py_ssize_t layer, row
-    choose_rows(plan, step, rows)
-    if plan.source.row_starts != NULL:
-        forward_sparse_rows(plan, step, rows)
-    else:
-        gather(plan, rows, scratch)
-        if plan.noise.inputs != 0 or plan.noise.input_dropout.rate != 0:
-            perturb_inputs(plan, step, rows)
-        forward_layer(plan, step, 0, rows, team)
-    for layer in range(1, plan.n_layers):
+    for layer in range(plan.n_layers):
         forward_layer(plan, step, layer, rows, team)
     for row from 0 <= row < rows.count by LANES:
         take_loss(plan, step, Rows(rows.first + row, min(<Py_ssize_t>LANES, rows.count - row), rows.first_place + row),

@@ -5,7 +5,7 @@
 # Mixing a vec with a double that would round is a compile error; wrap such a constant in splat().
 # Loops over vectors use `for ... from ... by`: range() compiles to C only when its step is a literal.
 
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 
 cdef extern from "vector.h" nogil:
@@ -23,6 +23,7 @@ cdef extern from "vector.h" nogil:
     vec where_less(vec a, vec b, vec yes, vec no)
     vec at_least(vec x, vec bound)
     vec at_most(vec x, vec bound)
+    vec multiply_add(vec a, vec b, vec c)
     vec clamp(vec x, vec low, vec high)
     vec masked(vec x, vec gate)
     vec vec_abs(vec x)
@@ -83,3 +84,15 @@ cdef extern from "tile.h" nogil:
         bint paired
 
     void multiply(const Product* product, Py_ssize_t rows, Py_ssize_t columns, Lookahead* ahead)
+
+cdef extern from "row_sums.h" nogil:
+    ctypedef struct Entry:
+        int32_t row
+        real value
+
+    ctypedef struct Panels:
+        real* data
+        Py_ssize_t height, stride, row
+
+    void add_listed_rows(const Entry* entries, Py_ssize_t count, const Panels* b, const Panels* start, const Panels* c,
+                         Py_ssize_t column, Py_ssize_t end)

@@ -4,11 +4,12 @@
 # The slices depend on the network and the batch alone. A team that cannot share them evenly goes by rows as usual,
 # and finds the same gradients of the same slices in the weight phase.
 
+from libc.string cimport memcpy
+
 from .gradient cimport block_gradient
-from .layout cimport GAP_ROWS, ceil_div, round_up
-from .passes cimport Rows
-from .plan cimport Plan, Step, Task
-from .row_phase cimport row_phase, share_of_batch
+from .layout cimport GAP_ROWS, Rows, ceil_div, corner, round_up
+from .plan cimport PRODUCT, Plan, Step, Task
+from .row_phase cimport read_batch, row_phase, share_of_batch
 from .simd cimport CACHE_LINE, LANES, Lookahead, load, prefetch_to_write, real, store
 from .team cimport Team
 
@@ -43,11 +44,20 @@ cdef inline void chunk_gradient(const Plan* plan, Rows chunk, Py_ssize_t index, 
     ahead.count = 0
     for i in range(plan.n_tasks):
         task = plan.tasks + i
+        if task.kind != PRODUCT:
+            continue
         out = slice_gradient(plan, task, index)
         if not adds:  # another core may have read it at the last step
             for j from 0 <= j < task.rows * task.width by CACHE_LINE // sizeof(real):
                 prefetch_to_write(out + j)
         block_gradient(plan, task, chunk, out, adds, &ahead)
+
+
+cdef inline void keep_first_delta(const Plan* plan, Rows rows) noexcept nogil:
+    """The gradient of what is looked up is never sliced, so it needs the delta of every place."""
+    if plan.first_delta.data != NULL and plan.first_delta.data != plan.stages.delta.data:
+        memcpy(corner(plan.first_delta, rows.first_place, 0).data, corner(plan.stages.delta, rows.first, 0).data,
+               rows.count * plan.first_delta.stride * sizeof(real))
 
 
 cdef inline void slice_phase(const Plan* plan, Step step, const Team* team, real* scratch) noexcept nogil:
@@ -60,8 +70,10 @@ cdef inline void slice_phase(const Plan* plan, Step step, const Team* team, real
         for done from 0 <= done < max(rows.count, 1) by size:
             chunk.count = min(size, rows.count - done)
             chunk.first_place = rows.first + done
+            read_batch(plan, step, chunk, scratch)
             row_phase(plan, step, chunk, &alone, scratch)
             chunk_gradient(plan, chunk, index, done > 0)
+            keep_first_delta(plan, chunk)
 
 
 cdef inline void sum_slices(const Plan* plan, const Task* task, Step step, const Team* team, real* total,

@@ -1,12 +1,17 @@
-from .division cimport add_tasks, count_slices, count_tasks, is_wide
-from .layout cimport BLOCK_ROWS, Matrix
-from .noise cimport FOR_SHUFFLE, dropout_at, noise_key
+from libc.stdint cimport uint16_t
+
+from .arrears cimport Arrears
+from .division cimport TaskList, count_slices, is_lazy, is_wide, list_tasks
+from .inputs cimport has_lookups, is_sparse
+from .layout cimport BLOCK_ROWS
+from .lookup_tasks cimport chains_scratch
+from .noise cimport FOR_SHUFFLE, noise_key
 from .passes cimport Stage
-from .plan cimport Noise, Penalties, Plan, Slot, Tally, Task, Tasks
+from .plan cimport LAZY_STEPS, Noise, Penalties, Plan, Slot, Tally, Task, Tasks
 from .shuffle cimport shuffle_of
 from .simd cimport HAS_PAIRS
 from .slices cimport buffer_rows
-from .step cimport take_steps
+from .step cimport catch_up_in_mid_epoch, take_steps
 from .team cimport seconds_now
 from .update cimport ADAM, LBFGS
 
@@ -21,6 +26,8 @@ cdef class Trainer:
     cdef Plan plan
     cdef Network network
     cdef readonly Weights gradient
+    cdef Weights average
+    cdef uint64_t known_version  # of the weights; L-BFGS changes them between runs
     cdef int threads_with_scratch
     cdef list memory
 
@@ -29,28 +36,32 @@ cdef class Trainer:
         cdef Weights weights = network.weights
         self.network = network
         self.memory = [data, state]
-        self.set_data(data, recipe.batches)
+        self.set_data(data, recipe.batches, recipe.noise)
         self.set_recipe(recipe)
 
         plan.steps_done = state.steps
-        plan.copies_are_stale = True
+        self.known_version = weights.version - 1
         plan.weights = weights.data
         plan.first_moment = data_like(state.first_moment, weights)
         plan.second_moment = data_like(state.second_moment, weights)
-        plan.average = data_like(state.average, weights)
+        self.average = state.average
+        plan.average = data_like(self.average, weights)
         if plan.optimiser.solver != LBFGS and (
                 plan.first_moment == NULL or (plan.optimiser.solver == ADAM and plan.second_moment == NULL)):
             raise ValueError("The optimiser's state is incomplete.")
         if plan.noise.weights != 0:
             plan.noisy_weights = self.reals(weights.size)
-        if plan.source.row_starts != NULL:
+        if is_sparse(&plan.inputs):
             plan.gradient = self.reals(layer_size(weights.layers))
         if plan.optimiser.solver == LBFGS:
             self.gradient = Weights(weights.sizes)
             plan.total_gradient, plan.lost_digits = self.gradient.data, self.reals(weights.size)
 
         plan.n_weights = weights.size
-        plan.n_slices = 1 if plan.gradient != NULL or self.gradient is not None else count_slices(weights.layers, plan)
+        cdef Py_ssize_t lookup_scratch = self.lay_out_lookups()
+        plan.n_slices = 1
+        if plan.gradient == NULL and plan.total_gradient == NULL and plan.arrears == NULL:
+            plan.n_slices = count_slices(weights.layers, plan)
         if plan.n_slices > 1:
             plan.slice_gradients = self.reals(plan.n_slices * plan.n_weights)
         self.lay_out_stages(recipe.noise.dropout)
@@ -59,21 +70,22 @@ cdef class Trainer:
         self.lay_out_tasks()
         plan.slots = <Slot*>allocate(self.memory, plan.batch_size * sizeof(Slot))
         plan.scratch_size = row_stride(max(
-            max(network.widest_layer, <Py_ssize_t>(2 * BLOCK_ROWS + 2)) * PANEL, reading_scratch(plan.encoding),
-            loss_scratch(&plan.loss))) + SCRATCH_GAP
+            max(network.widest_layer, <Py_ssize_t>(2 * BLOCK_ROWS + 2)) * PANEL, lookup_scratch,
+            reading_scratch(plan.inputs.encoding), loss_scratch(&plan.loss))) + SCRATCH_GAP
 
     cdef real* reals(self, Py_ssize_t count) except NULL:
         return <real*>allocate(self.memory, count * sizeof(real))
 
-    cdef void set_data(self, object data, object batches) except *:
+    cdef void set_data(self, object data, object batches, object noise) except *:
         cdef Plan* plan = &self.plan
-        plan.source = self.network.view(data.X)
-        plan.encoding = self.network.model.encoding
+        cdef Source source = self.network.view(data.X)
+        plan.inputs = inputs_of(source, self.network.model.encoding, self.network.model.layers.fan_in,
+                                noise.input_noise, dropout_at(noise.input_dropout))
         plan.loss = self.network.model.loss
-        plan.n_rows = plan.source.n_rows if data.rows is None else len(data.rows)
+        plan.n_rows = source.n_rows if data.rows is None else len(data.rows)
         plan.rows = <int64_t*>address(data.rows, 8, plan.n_rows)
-        plan.targets = <real*>address(data.targets, sizeof(real), plan.source.n_rows * plan.loss.n_targets)
-        plan.sample_weights = <real*>address(data.relative_weights, sizeof(real), plan.source.n_rows)
+        plan.targets = <real*>address(data.targets, sizeof(real), source.n_rows * plan.loss.n_targets)
+        plan.sample_weights = <real*>address(data.relative_weights, sizeof(real), source.n_rows)
         plan.mean_weight = data.mean_weight
         plan.batch_size = min(batches.size, plan.n_rows)
         plan.shuffled = batches.shuffle
@@ -92,16 +104,36 @@ cdef class Trainer:
         plan.optimiser = recipe.optimiser._asdict()
         plan.penalties = Penalties(l1, l1 + plan.n_layers, penalties.alpha, penalties.weight_decay, penalties.max_norm,
                                    penalties.proximal)
-        plan.noise = Noise(noise.seed, dropout_at(noise.input_dropout), noise.input_noise, noise.weight_noise,
-                           noise.target_noise, noise.label_smoothing)
+        plan.noise = Noise(noise.seed, noise.weight_noise, noise.target_noise, noise.label_smoothing)
+
+    cdef Py_ssize_t lay_out_lookups(self) except -1:
+        """Returns the scratch that their tasks need."""
+        cdef Plan* plan = &self.plan
+        cdef Inputs* inputs = &plan.inputs
+        cdef const Layer* layer = self.network.model.layers
+        cdef Py_ssize_t i, most_rows = BLOCK_ROWS
+        if has_lookups(inputs):
+            inputs.lookups = <char*>allocate(self.memory, plan.batch_size * lookup_bytes(inputs))
+        if inputs.n_entries == 0:
+            return 0
+        if plan.batch_size >= 2**30:
+            raise ValueError(f"A batch of {plan.batch_size:,} rows is too large: a table's limit is a billion.")
+        inputs.running_sums = self.matrix(n_edges(inputs), layer.fan_out)
+        plan.edge_heads = <int32_t*>allocate(self.memory, (n_edges(inputs) + layer.fan_in) * sizeof(int32_t))
+        plan.label_heads = plan.edge_heads + n_edges(inputs)
+        for i in range(inputs.n_labelled):
+            if is_lazy(plan, i) and plan.arrears == NULL:
+                plan.arrears = <Arrears*>allocate(self.memory, LAZY_STEPS * sizeof(Arrears))
+                plan.label_clocks = <uint16_t*>allocate(self.memory, layer.fan_in * sizeof(uint16_t))
+        for i in range(inputs.n_ramped):
+            most_rows = max(most_rows, inputs.encoding.ramps.starts[i + 1] - inputs.encoding.ramps.starts[i] + 1)
+        return chains_scratch(plan.batch_size) + most_rows * padded(layer.fan_out)
 
     cdef void lay_out_stages(self, object dropout) except *:
         """One allocation holds every layer's outputs and delta, after the batch's inputs."""
         cdef Plan* plan = &self.plan
         cdef const Model* model = &self.network.model
-        cdef Py_ssize_t input_stride = row_stride(model.layers[0].fan_in + LANES), i, stride
-        if plan.source.row_starts != NULL:
-            input_stride = 0
+        cdef Py_ssize_t input_stride = row_stride(buffer_width(&plan.inputs)), i, stride
         cdef Py_ssize_t row_size = input_stride
         for i in range(plan.n_layers):
             row_size += 2 * row_stride(model.layers[i].fan_out)
@@ -116,7 +148,8 @@ cdef class Trainer:
             stage.weights = plan.weights if plan.noisy_weights == NULL else plan.noisy_weights
             stage.is_hidden = i < plan.n_layers - 1
             stage.prefetches = model.prefetches
-            stage.is_wide = model.prefetches and inputs.stride != 0 and is_wide(&stage.layer, plan.batch_size)
+            stage.lookups = &plan.inputs if i == 0 and has_lookups(&plan.inputs) else NULL
+            stage.is_wide = model.prefetches and stage.lookups == NULL and is_wide(&stage.layer, plan.batch_size)
             stage.activation = model.activation
             stage.dropout = dropout_at(dropout[i] if stage.is_hidden else 0)
             stride = row_stride(stage.layer.fan_out)
@@ -124,20 +157,26 @@ cdef class Trainer:
             stage.outputs = inputs = Matrix(unused, stride)
             stage.delta = Matrix(unused + rows * stride, stride)
             unused += 2 * rows * stride
+        if plan.inputs.n_entries:
+            plan.first_delta = plan.stages.delta
+            if plan.n_slices > 1:
+                plan.first_delta = self.matrix(plan.batch_size, model.layers.fan_out)
 
     cdef Matrix matrix(self, Py_ssize_t rows, Py_ssize_t columns) except *:
         return Matrix(self.reals(rows * row_stride(columns)), row_stride(columns))
 
     cdef void lay_out_pairs(self) except *:
+        """A table's first layer stays in float32: its inputs need their digits, and much of it is looked up."""
         cdef Plan* plan = &self.plan
+        cdef Py_ssize_t first = plan.inputs.encoding != NULL or is_sparse(&plan.inputs)
         cdef real* across = self.reals(self.network.weights.size)
         cdef real* along = self.reals(self.network.weights.size)
         cdef Py_ssize_t i, widest = self.network.widest_layer
         cdef Stage* stage
-        if plan.source.row_starts == NULL:
+        if first == 0:
             widest = max(widest, plan.stages[0].layer.fan_in)
         cdef Matrix rows_along = self.matrix(buffer_rows(plan), ceil_div(widest, 2))
-        for i in range(plan.source.row_starts != NULL, plan.n_layers):
+        for i in range(first, plan.n_layers):
             stage = plan.stages + i
             if min(stage.layer.fan_in, stage.layer.fan_out) >= NARROWEST_PAIRED:
                 stage.pairs.weights_across = across
@@ -149,21 +188,23 @@ cdef class Trainer:
     cdef void lay_out_tasks(self) except *:
         cdef Plan* plan = &self.plan
         cdef Py_ssize_t i
+        cdef TaskList found = TaskList(NULL, 0, 0)
         for i in range(plan.n_layers):
-            plan.n_tasks += count_tasks(&plan.stages[i].layer)
+            list_tasks(plan, i, &found)
+        plan.n_tasks = found.count
         plan.tasks = <Task*>allocate(self.memory, (plan.n_tasks + 1) * sizeof(Task))
         plan.tallies = <Tally*>allocate(self.memory, plan.n_tasks * sizeof(Tally))
         plan.pools = <Tasks*>allocate(self.memory, (plan.n_layers + 1) * sizeof(Tasks))
-        cdef Task* task = plan.tasks
+        found = TaskList(plan.tasks, 0, 0)
         for i in range(plan.n_layers):
             if not plan.stages[i].is_wide:
-                task = add_tasks(plan, i, task)
-        plan.pools[0] = Tasks(plan.tasks, task)
+                list_tasks(plan, i, &found)
+        plan.pools[0] = Tasks(plan.tasks, plan.tasks + found.count)
         plan.n_pools = 1
         for i in range(plan.n_layers):
             if plan.stages[i].is_wide:
-                plan.pools[plan.n_pools] = Tasks(task, add_tasks(plan, i, task))
-                task = plan.pools[plan.n_pools].end
+                list_tasks(plan, i, &found)
+                plan.pools[plan.n_pools] = Tasks(plan.pools[plan.n_pools - 1].end, plan.tasks + found.count)
                 plan.n_pools += 1
 
     @property
@@ -184,22 +225,36 @@ cdef class Trainer:
         if n_threads > self.threads_with_scratch:
             plan.scratch = self.reals(n_threads * plan.scratch_size)
             self.threads_with_scratch = n_threads
+        plan.copies_are_stale = self.network.weights.version != self.known_version
         plan.learning_rate = learning_rate
         plan.deadline = seconds_now() + seconds
         plan.last_step = plan.steps_done + ceil_div(plan.n_rows - start, plan.batch_size) - 1
         with nogil:
             run_team(take_steps, plan, n_threads)
         cdef Py_ssize_t rows = min((plan.last_step + 1 - plan.steps_done) * plan.batch_size, plan.n_rows - start)
-        plan.copies_are_stale = False
+        self.note_change()
+        self.known_version = self.network.weights.version
         plan.steps_done = plan.last_step + 1
         plan.position = (start + rows) % plan.n_rows
         return rows
 
+    cdef void note_change(self) noexcept:
+        self.network.weights.version += 1
+        if self.average is not None:
+            self.average.version += 1
+
     def take_loss(self):
-        """The objective, summed in a fixed order over the rows since the last call."""
+        """The objective, summed in a fixed order over the rows since the last call.
+
+        In mid-epoch, call it before reading the weights: it catches up those that the last steps left out.
+        """
         cdef Plan* plan = &self.plan
         cdef double total = 0
         cdef Py_ssize_t i
+        if plan.arrears != NULL and plan.position != 0:
+            with nogil:
+                run_team(catch_up_in_mid_epoch, plan, 1)
+            self.note_change()
         for i in range(plan.batch_size):
             total += plan.slots[i].loss
             plan.slots[i].loss = 0

@@ -35,6 +35,15 @@ cdef struct Rule:
     bint proximal
     real effective_step  # over the step size: it undoes Adam's first bias correction, or adds SGD's built-up velocity
     real retained  # by decoupled decay
+    real average_gain
+
+
+# A run of weights, and of what the optimiser keeps for them. Parts that are not in use are NULL.
+cdef struct State:
+    real* weights
+    real* first
+    real* second
+    real* average
 
 
 cdef inline double warmed_up(double beta, Py_ssize_t step) noexcept nogil:
@@ -53,7 +62,7 @@ cdef inline Rule unpenalised_rule(const Optimiser* optimiser, double rate, Py_ss
     return Rule(
         solver=optimiser.solver, rate=rate, gain_1=1 - optimiser.beta_1, gain_2=1 - optimiser.beta_2,
         epsilon=epsilon, momentum=optimiser.momentum, nesterov=optimiser.nesterov, l1=0, l2=0,
-        proximal=False, effective_step=effective_step, retained=1,
+        proximal=False, effective_step=effective_step, retained=1, average_gain=0,
     )
 
 
@@ -79,15 +88,20 @@ cdef inline vec sgd_move(const Rule* rule, vec gradient, real* velocity) noexcep
     return move
 
 
-cdef inline double update_weights(Rule rule, Py_ssize_t count, real* weights, const real* gradients, real* first,
-                                  real* second) noexcept nogil:
+cdef inline void move_average(real gain, bint keeps_zeros, vec weight, real* average) noexcept nogil:
+    cdef vec mean = load(average)
+    mean += gain * (weight - mean)
+    store(average, masked(mean, vec_abs(weight)) if keeps_zeros else mean)
+
+
+cdef inline double update_weights(Rule rule, Py_ssize_t count, const real* gradients, State state) noexcept nogil:
     """Takes one step on `count` weights, in whole vectors. Returns their penalty before the step."""
     cdef Py_ssize_t i
     cdef vec weight, gradient, threshold
     cdef vec squares = splat(0), magnitudes = splat(0)
     cdef vec step_size = splat(rule.rate)
     for i from 0 <= i < count by LANES:
-        weight = load(weights + i)
+        weight = load(state.weights + i)
         gradient = load(gradients + i) + rule.l2 * weight
         squares += weight * weight
         if rule.l1 != 0:
@@ -95,13 +109,15 @@ cdef inline double update_weights(Rule rule, Py_ssize_t count, real* weights, co
             if not rule.proximal:
                 gradient += rule.l1 * vec_sign(weight)
         if rule.solver == ADAM:
-            weight = rule.retained * weight - adam_move(&rule, gradient, first + i, second + i, &step_size)
+            weight = rule.retained * weight - adam_move(&rule, gradient, state.first + i, state.second + i, &step_size)
         else:
-            weight = rule.retained * weight - sgd_move(&rule, gradient, first + i)
+            weight = rule.retained * weight - sgd_move(&rule, gradient, state.first + i)
         if rule.proximal:
             threshold = rule.l1 * rule.effective_step * step_size
             weight -= clamp(weight, -threshold, threshold)
-        store(weights + i, weight)
+        store(state.weights + i, weight)
+        if state.average != NULL:
+            move_average(rule.average_gain, rule.proximal, weight, state.average + i)
     if rule.l1 == 0 and rule.l2 == 0:
         return 0
     return lane_sum(0.5 * squares * rule.l2 + magnitudes * rule.l1)
@@ -118,17 +134,10 @@ cdef inline void add_compensated(Py_ssize_t count, const real* values, real* tot
         store(totals + i, total)
 
 
-cdef inline void follow_average(real gain, bint keep_zeros, Py_ssize_t count, const real* weights,
-                                real* average) noexcept nogil:
+cdef inline void follow_average(real gain, bint keeps_zeros, Py_ssize_t count, State state) noexcept nogil:
     cdef Py_ssize_t i
-    cdef vec weight, mean
     for i from 0 <= i < count by LANES:
-        weight = load(weights + i)
-        mean = load(average + i)
-        mean += gain * (weight - mean)
-        if keep_zeros:
-            mean = masked(mean, vec_abs(weight))
-        store(average + i, mean)
+        move_average(gain, keeps_zeros, load(state.weights + i), state.average + i)
 
 
 cdef inline void cap_norms(real max_norm, real* panel, Py_ssize_t rows, Py_ssize_t width) noexcept nogil:

@@ -1,19 +1,18 @@
 # Phase two of a step: a thread computes the gradient of its blocks of weights over the whole batch,
 # and updates each block while its gradient is in L1.
 
-from libc.stdint cimport uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
-from .gradient cimport Factors, block_gradient, factors_of, is_sparse
-from .layout cimport Layer, Matrix, padded, weight_offset
-from .noise cimport FOR_WEIGHT_NOISE, add_gaussian_row, noise_key
-from .pack cimport clear_padding, pair_columns, pair_rows
-from .passes cimport Rows, Stage
-from .plan cimport Plan, Step, Task, Tasks
-from .simd cimport CACHE_LINE, Lookahead, expect, prefetch_to_write, real, subkey
+from .blocks cimport apply_gradient, rule_for_biases, rule_for_weights
+from .gradient cimport Factors, block_gradient, factors_of
+from .layout cimport Rows, weight_offset
+from .lookup_tasks cimport update_chosen_labels, update_labels, update_ramps
+from .passes cimport Stage
+from .plan cimport LABELS, PRODUCT, RAMPS, SCATTERED, Plan, Step, Task, Tasks
+from .simd cimport CACHE_LINE, Lookahead, expect, prefetch_to_write, real
 from .slices cimport sum_slices, takes_slices
 from .team cimport Team
-from .update cimport LBFGS, Rule, add_compensated, cap_norm, cap_norms, follow_average, unpenalised_rule, update_weights
+from .update cimport LBFGS, Rule
 
 
 cdef inline void expect_task(const Plan* plan, const Task* task, Step step, bint is_first_panel,
@@ -32,7 +31,7 @@ cdef inline void expect_task(const Plan* plan, const Task* task, Step step, bint
     if following.layer != task.layer or following.column != task.column:
         expect(ahead, factors.right.data + following.column, factors.depth, following.width, factors.right.stride)
     elif following.column == 0 or is_first_panel:  # later panels find the inputs in L2
-        expect(ahead, factors.left.data + following.row, factors.depth, following.rows, factors.left.stride)
+        expect(ahead, factors.left.data + following.input, factors.depth, following.rows, factors.left.stride)
 
 
 cdef inline void claim(const Plan* plan, const Task* task) noexcept nogil:
@@ -47,113 +46,43 @@ cdef inline void claim(const Plan* plan, const Task* task) noexcept nogil:
         prefetch_to_write(block + i)
 
 
-cdef inline void refresh_copies(const Plan* plan, const Task* task, Py_ssize_t steps_done) noexcept nogil:
-    """Rewrites the noisy and the bfloat16 copies of a block, which the next step's products read."""
-    cdef const Stage* stage = plan.stages + task.layer
-    cdef Matrix block = Matrix(<real*>stage.weights + task.offset, task.width)
-    cdef Py_ssize_t row, start, stride
-    cdef uint64_t key
-    if plan.noisy_weights != NULL:
-        key = noise_key(plan.noise.seed, steps_done, FOR_WEIGHT_NOISE, task.layer)
-        for row in range(task.rows):
-            start = task.offset + row * task.width
-            add_gaussian_row(plan.noise.weights, subkey(key, task.row + row), task.column, task.width,
-                             plan.weights + start, plan.noisy_weights + start)
-        if stage.layer.is_flat and task.n_biases:
-            clear_padding(block.data, stage.layer.fan_in - task.column)
-        start = task.offset + task.rows * task.width
-        memcpy(plan.noisy_weights + start, plan.weights + start, task.n_biases * sizeof(real))
-    if stage.pairs.weights_across != NULL:
-        start = weight_offset(&stage.layer, task.row // 2, task.column)
-        pair_rows(block, task.rows, task.width, Matrix(stage.pairs.weights_across + start, task.width))
-        if task.layer > 0:
-            stride = padded(task.width // 2)
-            start = weight_offset(&stage.layer, 0, task.column) + task.row * stride
-            pair_columns(block, task.rows, task.width, Matrix(stage.pairs.weights_along + start, stride))
-
-
-cdef inline void settle(const Plan* plan, const Task* task, Py_ssize_t steps_done) noexcept nogil:
-    """Passes a block's new weights on to what follows them."""
-    cdef double decay
-    if plan.average != NULL:
-        # A short memory at first, so that the initial weights are soon forgotten.
-        decay = min(plan.optimiser.average, (steps_done + 1.0) / (steps_done + 10.0))
-        follow_average(1 - decay, plan.penalties.proximal and plan.penalties.l1[task.layer] != 0,
-                       task.rows * task.width + task.n_biases, plan.weights + task.offset,
-                       plan.average + task.offset)
-    refresh_copies(plan, task, steps_done)
-
-
-cdef inline double update_at(const Plan* plan, const Rule* rule, Py_ssize_t offset, Py_ssize_t count,
-                             const real* gradient) noexcept nogil:
-    return update_weights(rule[0], count, plan.weights + offset, gradient,
-                          plan.first_moment + offset if plan.first_moment != NULL else NULL,
-                          plan.second_moment + offset if plan.second_moment != NULL else NULL)
-
-
-cdef inline void add_to_gradient(const Plan* plan, const Task* task, Step step, real* scratch) noexcept nogil:
-    """For L-BFGS, whose line search needs a sum over all rows that is as good as one in double."""
-    cdef Py_ssize_t size = task.rows * task.width
+cdef inline void find_gradient(const Plan* plan, Step step, const Task* task, Tasks tasks, const Team* team,
+                               real* gradient) noexcept nogil:
     cdef Lookahead ahead
     ahead.count = 0
-    block_gradient(plan, task, Rows(0, step.batch_rows, 0), scratch, False, &ahead)
-    if is_sparse(plan, task):
-        memcpy(scratch, plan.gradient + task.offset, size * sizeof(real))
-        memset(plan.gradient + task.offset, 0, size * sizeof(real))
-    if step.position == 0:
-        memset(plan.lost_digits + task.offset, 0, (size + task.n_biases) * sizeof(real))
-    add_compensated(size + task.n_biases, scratch, plan.total_gradient + task.offset, plan.lost_digits + task.offset)
+    if task.kind == PRODUCT and plan.optimiser.solver != LBFGS:
+        if (task + 1 < tasks.end and task[1].kind == PRODUCT and plan.stages.prefetches
+                and not takes_slices(plan, team)):
+            expect_task(plan, task, step, task.column == tasks.first.column, &ahead)
+        if team.size > 1:
+            claim(plan, task)
+    if plan.n_slices == 1:
+        block_gradient(plan, task, Rows(0, step.batch_rows, 0), gradient, False, &ahead)
+    else:
+        sum_slices(plan, task, step, team, gradient, &ahead)
 
 
 cdef inline void weight_phase(const Plan* plan, Step step, Tasks tasks, const Team* team,
                               real* scratch) noexcept nogil:
-    cdef Rows batch = Rows(0, step.batch_rows, 0)
-    cdef Task* task = tasks.first
-    cdef double rate = plan.learning_rate * min(1.0, (step.index + 1.0) / max(plan.optimiser.warmup_steps, 1))
-    cdef Rule for_biases = unpenalised_rule(&plan.optimiser, rate, step.index + 1), rule = for_biases
-    cdef double alpha = plan.penalties.alpha / (step.batch_rows * plan.mean_weight), penalty
-    cdef Py_ssize_t size
+    cdef Rule for_biases = rule_for_biases(plan, step), rule = for_biases
+    cdef const Task* task
+    cdef Py_ssize_t i
+    cdef double penalty
     cdef real* gradient
-    cdef Lookahead ahead
-    rule.retained = 1 - rate * plan.penalties.weight_decay
-    while task < tasks.end:
-        ahead.count = 0
-        if plan.optimiser.solver == LBFGS:
-            add_to_gradient(plan, task, step, scratch)
-            task += 1
-            continue
-        gradient = scratch
-        if is_sparse(plan, task):
-            gradient = plan.gradient + task.offset
-        elif task + 1 < tasks.end and plan.stages.prefetches and not takes_slices(plan, team):
-            expect_task(plan, task, step, task.column == tasks.first.column, &ahead)
-        if team.size > 1 and not is_sparse(plan, task):
-            claim(plan, task)
-        if plan.n_slices == 1:
-            block_gradient(plan, task, batch, gradient, False, &ahead)
+    for i in range(tasks.end - tasks.first):
+        task = tasks.first + i
+        if i == 0 or task.layer != task[-1].layer:
+            rule = rule_for_weights(plan, step, task.layer, for_biases)
+        if task.kind == PRODUCT or task.kind == SCATTERED:
+            gradient = scratch if task.kind == PRODUCT else plan.gradient + task.offset
+            find_gradient(plan, step, task, tasks, team, gradient)
+            penalty = apply_gradient(plan, step, task, &rule, &for_biases, gradient)
+            if task.kind == SCATTERED:
+                memset(gradient, 0, task.rows * task.width * sizeof(real))
+        elif task.kind == RAMPS:
+            penalty = update_ramps(plan, step, task, &rule, scratch)
+        elif task.kind == LABELS:
+            penalty = update_labels(plan, step, task, &rule, scratch)
         else:
-            sum_slices(plan, task, step, team, gradient, &ahead)
-
-        size = task.rows * task.width
-        rule.l1 = plan.penalties.l1[task.layer]
-        rule.l2 = plan.penalties.l2[task.layer] + alpha
-        rule.proximal = plan.penalties.proximal and rule.l1 != 0
-        penalty = update_at(plan, &rule, task.offset, size, gradient)
-        plan.tallies[task - plan.tasks].penalty += step.batch_rows * penalty
-        if task.n_biases:
-            update_at(plan, &for_biases, task.offset + size, task.n_biases, gradient + size)
-        if is_sparse(plan, task):
-            memset(gradient, 0, size * sizeof(real))
-        if plan.penalties.max_norm == 0:
-            settle(plan, task, step.index + 1)
-        task += 1
-
-
-cdef inline void cap_panel(const Plan* plan, const Task* task, Py_ssize_t steps_done) noexcept nogil:
-    """The first block of each panel applies max-norm to all of it."""
-    cdef const Layer* layer = &plan.stages[task.layer].layer
-    if layer.is_flat:
-        if task.column == 0:
-            cap_norm(plan.penalties.max_norm, plan.weights + task.offset, layer.fan_in)
-    elif task.row == 0:
-        cap_norms(plan.penalties.max_norm, plan.weights + task.offset, layer.fan_in, task.width)
+            penalty = update_chosen_labels(plan, step, task, &rule, scratch)
+        plan.tallies[task - plan.tasks].penalty += penalty

@@ -11,6 +11,7 @@ cdef class Weights:
     cdef Layer* layers
     cdef Py_ssize_t n_layers, size
     cdef real* data
+    cdef uint64_t version  # changes whenever the values may have
     cdef list memory
 
     def __init__(self, sizes):
@@ -48,6 +49,7 @@ cdef class Weights:
 
     def assign(self, arrays):
         self.exchange([np.ascontiguousarray(array, REAL) for array in arrays], False)
+        self.version += 1
         return self
 
     def arrays(self):
@@ -58,10 +60,12 @@ cdef class Weights:
 
     def copy_from(self, Weights other not None):
         memcpy(self.data, data_like(other, self), self.size * sizeof(real))
+        self.version += 1
         return self
 
     def clear(self):
         memset(self.data, 0, self.size * sizeof(real))
+        self.version += 1
 
 
 cdef real* data_like(Weights values, Weights model) except? NULL:

@@ -1,9 +1,13 @@
 """Random encodings with matrices to match, and networks on them, made without the estimators."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from fastmlp import _core
-from fastmlp._core.records import ACTIVATIONS, LOSSES, Encoding, Head
+from fastmlp._core import records
+from fastmlp._core.records import ACTIVATIONS, LOSSES, SOLVERS, Encoding, Head
+from tests import reference
 
 
 def starts(counts):
@@ -58,3 +62,58 @@ def network_of(arrays, encoding, dtype, activation="silu"):
     head = Head(LOSSES.index("squared_error"), sizes[-1], sizes[-1])
     engine = _core.engine(dtype)
     return engine.Network(engine.Weights(sizes).assign(arrays), ACTIVATIONS.index(activation), head, encoding)
+
+
+def settings_of(**changes):
+    """What reference.train reads of a regressor."""
+    shape = {"hidden_layer_sizes": (70, 25), "activation": "silu", "loss": "squared_error", "huber_delta": 1.0}
+    schedule = {"batch_size": 21, "max_iter": 2, "learning_rate": "constant", "learning_rate_init": 0.01}
+    solver = {"solver": "adam", "momentum": 0.9, "nesterovs_momentum": True, "beta_1": 0.9, "beta_2": 0.999}
+    others = {"epsilon": 1e-3, "l1_method": "proximal", "random_state": 3}
+    off = "l1 l2 alpha weight_decay max_norm average warmup_steps dropout input_dropout input_noise weight_noise"
+    off = dict.fromkeys([*off.split(), "target_noise"], 0)
+    return SimpleNamespace(**shape | schedule | solver | others | off | changes)
+
+
+class Fit:
+    """The compiled twin of reference.train."""
+
+    def __init__(self, settings, encoding, X, y, dtype, bfloat16=False):
+        s, self.engine, n_layers = settings, _core.engine(dtype), len(settings.hidden_layer_sizes) + 1
+        coefs, intercepts = reference.initial_weights(s, encoding.n_inputs if encoding else X.shape[1], y.shape[1])
+        self.settings, self.examples = s, records.Examples(X, y.astype(dtype))
+        self.live, self.averaged = (network_of(coefs + intercepts, encoding, dtype, s.activation) for _ in range(2))
+        moments = (self.engine.Weights(self.live.weights.sizes) for _ in range(2))
+        self.state = records.OptimiserState(0, *moments, self.averaged.weights if s.average else None)
+        self.network = self.averaged if s.average else self.live
+        moves = s.momentum, s.nesterovs_momentum, s.beta_1, s.beta_2, s.epsilon, s.warmup_steps, s.average
+        l1, l2 = ((strength / len(y),) * n_layers for strength in (s.l1, s.l2))
+        self.recipe = records.Recipe(
+            records.Batches(s.batch_size, shuffle=False),
+            records.Optimiser(SOLVERS.index(s.solver), *moves),
+            records.Penalties(l1, l2, s.alpha, s.weight_decay, s.max_norm, s.l1_method == "proximal"),
+            records.Noise(s.random_state, (s.dropout,) * n_layers, s.input_dropout, s.input_noise, s.weight_noise),
+            bfloat16,
+        )
+        self.trainer, self.curve = self.new_trainer(0), []
+
+    def new_trainer(self, steps):
+        return self.engine.Trainer(self.live, self.examples, self.recipe, self.state._replace(steps=steps))
+
+    def run(self, n_threads=1, seconds=np.inf, resumes=False):
+        for epoch in range(self.settings.max_iter):
+            if resumes:
+                self.trainer = self.new_trainer(self.trainer.steps)
+            rows = 0
+            while rows == 0 or self.trainer.in_epoch:
+                rows += self.trainer.run(epoch, self.settings.learning_rate_init, seconds, n_threads)
+            self.curve.append(self.trainer.take_loss() / rows)
+        return self
+
+    @property
+    def weights(self):
+        return flat(self.network.weights.arrays())
+
+
+def flat(arrays):
+    return np.concatenate([array.ravel() for array in arrays])
