@@ -1,13 +1,12 @@
 """The compiled core's Python face. It is built once for each instruction set and precision.
 
-The kernels are the inline functions of the .pxd files beside it, and never touch Python.
-The parts below own memory, turn arrays and records into their structs, and release the GIL.
+The kernels are the inline functions of schedule/ and block/, and never touch Python.
 """
 
-include "buffers.pxi"
-include "weights.pxi"
-include "encoder.pxi"
-include "network.pxi"
-include "trainer.pxi"
-include "kernels.pxi"
-include "machine.pxi"
+include "face/buffers.pxi"
+include "face/weights.pxi"
+include "face/encoder.pxi"
+include "face/network.pxi"
+include "face/trainer.pxi"
+include "face/kernels.pxi"
+include "face/machine.pxi"

@@ -1,12 +1,12 @@
-from .inputs cimport Inputs, buffer_width, inputs_of, lookup_bytes, n_edges, reading_scratch, sum_ramps
-from .layout cimport GAP_ROWS, Matrix, ceil_div, round_up, row_stride
-from .loss cimport BINARY, loss_scratch, n_errors
-from .noise cimport dropout_at
-from .numpy_api cimport NPY_INT64, PyArray_CheckExact
-from .predict cimport (
+from .block.inputs cimport Inputs, buffer_width, inputs_of, lookup_bytes, n_edges, reading_scratch, sum_ramps
+from .block.layout cimport GAP_ROWS, Matrix, ceil_div, round_up, row_stride
+from .block.loss cimport BINARY, loss_scratch, n_errors
+from .block.noise cimport dropout_at
+from .face.numpy_api cimport NPY_INT64, PyArray_CheckExact
+from .schedule.predict cimport (
     ACTIVATIONS, CHUNK_ROWS, CLASS_INDEX, MEASURES, PREDICTION, Model, Output, Request, predict_chunks,
 )
-from .team cimport run_team
+from .schedule.team cimport run_team
 
 cdef enum:
     # Rows times weights that one thread predicts in well under a millisecond.

@@ -1,13 +1,13 @@
 # How a step's work is cut into pieces. It depends on the network and the batch alone, never on the threads.
 
-from .arrears cimport drift_fades
-from .encoding cimport first_label
-from .inputs cimport Inputs, is_sparse
-from .layout cimport BLOCK_ROWS, Layer, ceil_div, padded, panel_width, round_up, weight_offset
-from .passes cimport Stage
+from ..block.arrears cimport drift_fades
+from ..block.encoding cimport first_label
+from ..block.inputs cimport Inputs, is_sparse
+from ..block.layout cimport BLOCK_ROWS, Layer, ceil_div, padded, panel_width, round_up, weight_offset
+from ..block.passes cimport Stage
+from ..block.simd cimport LANES, PANEL, real
+from ..block.update cimport LBFGS
 from .plan cimport LABELS, LAZY_LABELS, PRODUCT, RAMPS, SCATTERED, Plan, Task, TaskKind
-from .simd cimport LANES, PANEL, real
-from .update cimport LBFGS
 
 
 cdef enum:

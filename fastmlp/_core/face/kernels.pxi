@@ -1,11 +1,13 @@
 # Entry points for fastmlp.kernels. Each runs only on plain arguments, and returns None for anything else:
 # the Python side then names the fault, or makes plain copies and calls again.
 
-from .elementwise cimport DROPOUT_BACKWARD, DROPOUT_FORWARD, N_ARRAYS, UPDATE, Elementwise, Operation, apply_share
-from .matmul cimport Matmul, Strided, matmul_scratch, multiply_share
-from .noise cimport FOR_DROPOUT
-from .numpy_api cimport array_is_writable
-from .update cimport SGD, Optimiser, unpenalised_rule
+from .block.noise cimport FOR_DROPOUT
+from .block.update cimport SGD, Optimiser, unpenalised_rule
+from .face.numpy_api cimport array_is_writable
+from .schedule.elementwise cimport (
+    DROPOUT_BACKWARD, DROPOUT_FORWARD, N_ARRAYS, UPDATE, Elementwise, Operation, apply_share,
+)
+from .schedule.matmul cimport Matmul, Strided, matmul_scratch, multiply_share
 
 # The least work that repays waking another thread.
 cdef enum:

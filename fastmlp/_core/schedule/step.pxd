@@ -1,17 +1,17 @@
 # The training step: which thread does what, in what order. The order of each sum is fixed,
 # so any number of threads gives the same bits.
 
-from .blocks cimport block_of, cap_panel, refresh_copies, settle
+from ..block.inputs cimport is_sparse
+from ..block.layout cimport Rows
+from ..block.simd cimport PANEL, real
+from ..block.update cimport Rule
+from .applying cimport block_of, cap_panel, refresh_copies, settle
 from .gradient cimport scatter_sparse_gradient
-from .inputs cimport is_sparse
-from .layout cimport Rows
 from .lookup_tasks cimport catch_up_all, catch_up_chosen, lazy_clock, record_step, rule_for_arrears
 from .plan cimport LAZY_LABELS, LAZY_STEPS, RAMPS, Plan, Step, Task, Tasks
 from .row_phase cimport read_batch, row_phase, share_of_batch
-from .simd cimport PANEL, real
 from .slices cimport keep_first_delta, slice_phase, takes_slices
 from .team cimport Team, seconds_now, share_start, wait_for_team
-from .update cimport Rule
 from .weight_phase cimport weight_phase
 
 ctypedef void (*BlockAction)(const Plan* plan, const Task* block, Py_ssize_t steps_done) noexcept nogil

@@ -1,6 +1,6 @@
 # Facts about the build, and probes of the machine that the benchmarks print beside their results.
 
-from .team cimport OPENMP_VERSION, Team, omp_get_max_threads, wait_for_team
+from .schedule.team cimport OPENMP_VERSION, Team, omp_get_max_threads, wait_for_team
 
 cdef extern from "peak.h" nogil:
     double burn_flops(Py_ssize_t rounds)

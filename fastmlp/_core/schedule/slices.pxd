@@ -6,11 +6,11 @@
 
 from libc.string cimport memcpy
 
+from ..block.layout cimport GAP_ROWS, Rows, ceil_div, corner, round_up
+from ..block.simd cimport CACHE_LINE, LANES, Lookahead, load, prefetch_to_write, real, store
 from .gradient cimport block_gradient
-from .layout cimport GAP_ROWS, Rows, ceil_div, corner, round_up
 from .plan cimport PRODUCT, Plan, Step, Task
 from .row_phase cimport read_batch, row_phase, share_of_batch
-from .simd cimport CACHE_LINE, LANES, Lookahead, load, prefetch_to_write, real, store
 from .team cimport Team
 
 

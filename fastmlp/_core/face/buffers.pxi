@@ -2,12 +2,12 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 
-from .numpy_api cimport (
+from .block.simd cimport CACHE_LINE, LANES, real
+from .block.source cimport Source
+from .face.numpy_api cimport (
     NPY_BOOL, NPY_FLOAT32, NPY_FLOAT64, NPY_UINT8, PyArray_Check, _import_array, array_data, array_is_flat,
     array_is_native, array_item_bytes, array_ndim, array_shape, array_size, array_strides, array_type, new_array,
 )
-from .simd cimport CACHE_LINE, LANES, real
-from .source cimport Source
 
 import threading
 

@@ -1,8 +1,8 @@
 # The product of two arrays of any strides, on the tile that training uses.
 
-from .layout cimport Matrix, ceil_div, padded, row_stride
-from .pack cimport copy_in, copy_out, transpose
-from .simd cimport LANES, PANEL, STORE, Lookahead, Product, expect, multiply, real, splat, store
+from ..block.layout cimport Matrix, ceil_div, padded, row_stride
+from ..block.pack cimport copy_in, copy_out, transpose
+from ..block.simd cimport LANES, PANEL, STORE, Lookahead, Product, expect, multiply, real, splat, store
 from .team cimport Team, share_start
 
 

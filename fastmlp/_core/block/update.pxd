@@ -2,9 +2,7 @@
 
 from libc.math cimport pow, sqrt
 
-from .simd cimport (
-    LANES, at_most, clamp, lane_sum, load, masked, real, splat, store, vec, vec_abs, vec_sign, vec_sqrt,
-)
+from .simd cimport LANES, at_most, clamp, lane_sum, load, masked, real, splat, store, vec, vec_abs, vec_sign, vec_sqrt
 
 
 # In the order of SOLVERS in records.py. LBFGS only sums the gradient: SciPy takes the steps.

@@ -11,9 +11,7 @@ from .encoding cimport (
     look_up_label, look_up_ramps,
 )
 from .layout cimport Columns, Layer, Matrix, Rows, corner, padded, panel_width, panels_of, rows_of, weight_offset
-from .noise cimport (
-    FOR_INPUT_DROPOUT, FOR_INPUT_NOISE, Dropout, add_gaussian_row, dropout_row, kept_scale, noise_key,
-)
+from .noise cimport FOR_INPUT_DROPOUT, FOR_INPUT_NOISE, Dropout, add_gaussian_row, dropout_row, kept_scale, noise_key
 from .simd cimport (
     LANES, Entry, Panels, add_listed_rows, first_lane, load, load_first, multiply_add, real, splat, store, subkey, vec,
 )

@@ -1,4 +1,4 @@
-from .encoding cimport Curves, Encoding, Ramps
+from .block.encoding cimport Curves, Encoding, Ramps
 
 
 cdef Encoding* copy_encoding(list owner, object record) except NULL:

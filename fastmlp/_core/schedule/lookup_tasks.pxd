@@ -5,16 +5,14 @@
 
 from libc.stdint cimport int32_t
 
-from .arrears cimport catch_up, miss_step
-from .blocks cimport apply_gradient, block_of, rule_for_biases, rule_for_weights, state_at
-from .encoding cimport Encoding
-from .inputs cimport entries_at
-from .layout cimport BLOCK_ROWS, Layer, ceil_div, panel_width, rows_of, weight_offset
+from ..block.arrears cimport catch_up, miss_step
+from ..block.encoding cimport Encoding
+from ..block.inputs cimport entries_at
+from ..block.layout cimport BLOCK_ROWS, Layer, ceil_div, panel_width, rows_of, weight_offset
+from ..block.simd cimport CACHE_LINE, LANES, PANEL, Entry, Panels, add_listed_rows, load, prefetch_to_write, real, store
+from ..block.update cimport Rule
+from .applying cimport apply_gradient, block_of, rule_for_biases, rule_for_weights, state_at
 from .plan cimport LAZY_STEPS, RAMPS, Plan, Step, Task
-from .simd cimport (
-    CACHE_LINE, LANES, PANEL, Entry, Panels, add_listed_rows, load, prefetch_to_write, real, store,
-)
-from .update cimport Rule
 
 
 cdef enum:

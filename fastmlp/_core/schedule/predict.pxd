@@ -3,18 +3,18 @@
 from libc.math cimport isnan
 from libc.stdint cimport int64_t, uint64_t
 
-from .activation cimport Activation
-from .encoding cimport Encoding
-from .inputs cimport (
+from ..block.activation cimport Activation
+from ..block.encoding cimport Encoding
+from ..block.inputs cimport (
     InputKeys, Inputs, buffer_width, faults_of, has_lookups, input_keys, is_sparse, perturb_inputs, read_inputs,
 )
-from .layout cimport BLOCK_ROWS, Columns, Layer, Matrix, Rows, corner, row_stride
-from .loss cimport MULTILABEL, Loss, apply_link, likeliest_class, loss_and_gradient, prediction_errors
-from .noise cimport FOR_DROPOUT, Dropout, dropout_at, noise_key
-from .pack cimport copy_out, transpose
-from .passes cimport Span, Stage, forward
-from .simd cimport LANES, lane_sum, real, splat, vec
-from .source cimport Source, prefetch_row
+from ..block.layout cimport BLOCK_ROWS, Columns, Layer, Matrix, Rows, corner, row_stride
+from ..block.loss cimport MULTILABEL, Loss, apply_link, likeliest_class, loss_and_gradient, prediction_errors
+from ..block.noise cimport FOR_DROPOUT, Dropout, dropout_at, noise_key
+from ..block.pack cimport copy_out, transpose
+from ..block.passes cimport Span, Stage, forward
+from ..block.simd cimport LANES, lane_sum, real, splat, vec
+from ..block.source cimport Source, prefetch_row
 from .team cimport Team, take_number
 
 

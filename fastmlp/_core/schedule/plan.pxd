@@ -2,14 +2,14 @@
 
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
-from .arrears cimport Arrears
-from .inputs cimport Inputs
-from .layout cimport Matrix
-from .loss cimport Loss
-from .passes cimport Stage
-from .shuffle cimport Shuffle
-from .simd cimport real
-from .update cimport Optimiser
+from ..block.arrears cimport Arrears
+from ..block.inputs cimport Inputs
+from ..block.layout cimport Matrix
+from ..block.loss cimport Loss
+from ..block.passes cimport Stage
+from ..block.shuffle cimport Shuffle
+from ..block.simd cimport real
+from ..block.update cimport Optimiser
 
 
 cdef enum:

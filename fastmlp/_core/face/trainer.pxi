@@ -1,19 +1,19 @@
 from libc.stdint cimport uint16_t
 
-from .arrears cimport Arrears
-from .division cimport TaskList, count_slices, is_lazy, is_wide, list_tasks
-from .inputs cimport has_lookups, is_sparse
-from .layout cimport BLOCK_ROWS
-from .lookup_tasks cimport chains_scratch
-from .noise cimport FOR_SHUFFLE, noise_key
-from .passes cimport Stage
-from .plan cimport LAZY_STEPS, Noise, Penalties, Plan, Slot, Tally, Task, Tasks
-from .shuffle cimport shuffle_of
-from .simd cimport HAS_PAIRS
-from .slices cimport buffer_rows
-from .step cimport catch_up_in_mid_epoch, take_steps
-from .team cimport seconds_now
-from .update cimport ADAM, LBFGS
+from .block.arrears cimport Arrears
+from .block.inputs cimport has_lookups, is_sparse
+from .block.layout cimport BLOCK_ROWS
+from .block.noise cimport FOR_SHUFFLE, noise_key
+from .block.passes cimport Stage
+from .block.shuffle cimport shuffle_of
+from .block.simd cimport HAS_PAIRS
+from .block.update cimport ADAM, LBFGS
+from .schedule.division cimport TaskList, count_slices, is_lazy, is_wide, list_tasks
+from .schedule.lookup_tasks cimport chains_scratch
+from .schedule.plan cimport LAZY_STEPS, Noise, Penalties, Plan, Slot, Tally, Task, Tasks
+from .schedule.slices cimport buffer_rows
+from .schedule.step cimport catch_up_in_mid_epoch, take_steps
+from .schedule.team cimport seconds_now
 
 cdef enum:
     NARROWEST_PAIRED = 32  # a narrower layer loses more in conversion than bfloat16 gains

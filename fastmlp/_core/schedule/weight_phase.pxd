@@ -3,16 +3,16 @@
 
 from libc.string cimport memset
 
-from .blocks cimport apply_gradient, rule_for_biases, rule_for_weights
+from ..block.layout cimport Rows, weight_offset
+from ..block.passes cimport Stage
+from ..block.simd cimport CACHE_LINE, Lookahead, expect, prefetch_to_write, real
+from ..block.update cimport LBFGS, Rule
+from .applying cimport apply_gradient, rule_for_biases, rule_for_weights
 from .gradient cimport Factors, block_gradient, factors_of
-from .layout cimport Rows, weight_offset
 from .lookup_tasks cimport update_chosen_labels, update_labels, update_ramps
-from .passes cimport Stage
 from .plan cimport LABELS, PRODUCT, RAMPS, SCATTERED, Plan, Step, Task, Tasks
-from .simd cimport CACHE_LINE, Lookahead, expect, prefetch_to_write, real
 from .slices cimport sum_slices, takes_slices
 from .team cimport Team
-from .update cimport LBFGS, Rule
 
 
 cdef inline void expect_task(const Plan* plan, const Task* task, Step step, bint is_first_panel,

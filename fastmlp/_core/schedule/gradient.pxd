@@ -2,15 +2,15 @@
 
 from libc.stdint cimport int64_t
 
-from .inputs cimport SparseRow, sparse_entry, sparse_row_at
-from .layout cimport Matrix, Rows, ceil_div, corner, padded, panels_of, rows_of
-from .pack cimport clear_padding, transpose
-from .passes cimport Stage
-from .plan cimport SCATTERED, Plan, Step, Task
-from .simd cimport (
+from ..block.inputs cimport SparseRow, sparse_entry, sparse_row_at
+from ..block.layout cimport Matrix, Rows, ceil_div, corner, padded, panels_of, rows_of
+from ..block.pack cimport clear_padding, transpose
+from ..block.passes cimport Stage
+from ..block.simd cimport (
     LANES, PANEL, STORE, Entry, Lookahead, Panels, Product, add_listed_rows, first_lane, multiply, pair_across, real,
     splat, vec,
 )
+from .plan cimport SCATTERED, Plan, Step, Task
 
 
 cdef inline void scatter_sparse_gradient(const Plan* plan, Step step, Py_ssize_t first_unit,

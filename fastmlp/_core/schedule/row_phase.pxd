@@ -5,18 +5,18 @@
 
 from libc.stdint cimport uint64_t
 
-from .inputs cimport InputKeys, input_keys, perturb_inputs, read_inputs
-from .layout cimport Columns, Matrix, Rows, corner, padded
-from .loss cimport loss_and_gradient, perturb_targets
-from .noise cimport FOR_DROPOUT, FOR_TARGET_NOISE, noise_key
-from .pack cimport transpose
-from .passes cimport Span, Stage, backward, forward, left_operand, pair_up
+from ..block.inputs cimport InputKeys, input_keys, perturb_inputs, read_inputs
+from ..block.layout cimport Columns, Matrix, Rows, corner, padded
+from ..block.loss cimport loss_and_gradient, perturb_targets
+from ..block.noise cimport FOR_DROPOUT, FOR_TARGET_NOISE, noise_key
+from ..block.pack cimport transpose
+from ..block.passes cimport Span, Stage, backward, forward, left_operand, pair_up
+from ..block.shuffle cimport SHUFFLED_AT_ONCE, shuffled_rows
+from ..block.simd cimport LANES, PANEL, load, prefetch, real, splat, store, vec
+from ..block.source cimport Source, prefetch_row
+from ..block.update cimport LBFGS
 from .plan cimport Plan, Slot, Step
-from .shuffle cimport SHUFFLED_AT_ONCE, shuffled_rows
-from .simd cimport LANES, PANEL, load, prefetch, real, splat, store, vec
-from .source cimport Source, prefetch_row
 from .team cimport Team, share_start, wait_for_team
-from .update cimport LBFGS
 
 
 cdef enum:

@@ -3,16 +3,16 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from .inputs cimport sum_ramps
-from .layout cimport Layer, Matrix, padded, panel_width, weight_offset
-from .noise cimport FOR_WEIGHT_NOISE, add_gaussian_row, noise_key
-from .pack cimport clear_padding, pair_columns, pair_rows
-from .passes cimport Stage
-from .plan cimport RAMPS, Plan, Step, Task
-from .simd cimport real, subkey
-from .update cimport (
+from ..block.inputs cimport sum_ramps
+from ..block.layout cimport Layer, Matrix, padded, panel_width, weight_offset
+from ..block.noise cimport FOR_WEIGHT_NOISE, add_gaussian_row, noise_key
+from ..block.pack cimport clear_padding, pair_columns, pair_rows
+from ..block.passes cimport Stage
+from ..block.simd cimport real, subkey
+from ..block.update cimport (
     LBFGS, Rule, State, add_compensated, cap_norm, cap_norms, follow_average, unpenalised_rule, update_weights,
 )
+from .plan cimport RAMPS, Plan, Step, Task
 
 
 cdef inline Task block_of(const Plan* plan, const Task* task, Py_ssize_t row, Py_ssize_t rows,

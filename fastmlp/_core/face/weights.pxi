@@ -1,7 +1,7 @@
 from libc.string cimport memcpy, memset
 
-from .layout cimport Layer, layer_size, padded, weight_offset
-from .simd cimport PANEL
+from .block.layout cimport Layer, layer_size, padded, weight_offset
+from .block.simd cimport PANEL
 
 
 cdef class Weights:

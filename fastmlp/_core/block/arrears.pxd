@@ -6,7 +6,7 @@
 
 from libc.math cimport sqrt
 
-from .simd cimport LANES, clamp, lane_sum, load, masked, real, splat, store, vec, vec_abs, vec_sqrt
+from .simd cimport LANES, clamp, lane_sum, load, masked, splat, store, vec, vec_abs, vec_sqrt
 from .update cimport ADAM, Optimiser, Rule, State
 
 

@@ -3,10 +3,10 @@
 from libc.stdint cimport uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from .noise cimport Dropout, dropout_backward_row, dropout_row
-from .simd cimport LANES, real, subkey
+from ..block.noise cimport Dropout, dropout_backward_row, dropout_row
+from ..block.simd cimport LANES, real, subkey
+from ..block.update cimport Rule, State, update_weights
 from .team cimport Team, share_start
-from .update cimport Rule, State, update_weights
 
 
 cdef enum:

@@ -1,0 +1,1 @@
+# Which thread does what, in what order. Nothing here knows of Python.
