@@ -1,3 +1,5 @@
+cimport cython
+
 from .block.inputs cimport Inputs, buffer_width, inputs_of, lookup_bytes, n_edges, reading_scratch, sum_ramps
 from .block.layout cimport GAP_ROWS, Matrix, ceil_div, round_up, row_stride
 from .block.loss cimport BINARY, loss_scratch, n_errors
@@ -58,7 +60,7 @@ cdef class Network:
             self.row_work -= (weights.sizes[0] - encoding.n_used_inputs) * padded(weights.sizes[1])
 
     cdef void lend_running_sums(self, Inputs* inputs) except *:
-        """They are renewed only after the weights have changed, and with the GIL held."""
+        """They are renewed only after the weights have changed. The caller keeps other threads out."""
         cdef const Layer* layer = self.model.layers
         cdef Py_ssize_t index, column, stride = row_stride(layer.fan_out)
         cdef real* room
@@ -85,7 +87,8 @@ cdef class Network:
         request.model = &self.model
         request.inputs = inputs_of(source, self.model.encoding, self.model.layers.fan_in, 0, dropout_at(input_dropout))
         if request.inputs.n_ramped:
-            self.lend_running_sums(&request.inputs)
+            with cython.critical_section(self):
+                self.lend_running_sums(&request.inputs)
         request.n_rows = source.n_rows
         request.n_layers = self.model.n_layers
         request.output = output
