@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmlp._core.records import Array
+from fastmlp._table.shapes import factorise
 
 Reader = Callable[[Any], float]  # raises ValueError or TypeError, with the rest of the sentence "the cell ..."
 
@@ -21,8 +22,6 @@ GAP_MARKS = NULLS | {
     *("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "\N{MINUS SIGN}", "?", "??", "???", ".", "..", "..."),
     *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "0000-00-00", "0000-00-00 00:00:00"),
 }
-LONGEST_VALUE = 100  # in characters: longer text is neither a number nor a date
-ZEROED = bytes.maketrans(b"123456789", b"000000000")
 
 
 class Zoned(NamedTuple):
@@ -64,8 +63,7 @@ def from_objects(cells: list[Any]) -> Array | Coded:
         return np.array(cells, float)
     # Other cells may be equal and yet read differently, as True and 1 or one instant in two zones.
     if types <= {str, int, float, dt.date, type(None)} or types <= {str, bool, type(None)}:
-        codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
-        return Coded(list(codes), np.fromiter(map(codes.__getitem__, cells), np.intp, len(cells)))
+        return Coded(*factorise(cells))
     return Coded(cells, np.arange(len(cells)))
 
 
@@ -96,13 +94,15 @@ def read_all(read: Callable[[Any], Any], cells: Sequence[Any], unread: Any = mat
     return values, misfits
 
 
+def read_rest(read: Reader, cells: list[Any], values: Array) -> tuple[Array, Array]:
+    """Fills the NaNs of ``values`` cell by cell. Also returns the positions of the cells that have no value."""
+    rest = np.flatnonzero(np.isnan(values))
+    values[rest], misfits = read_all(read, [cells[position] for position in rest.tolist()])
+    return values, rest[misfits]
+
+
 def spread_sample(cells: list[Any], size: int) -> list[Any]:
     return cells[:: -(-len(cells) // size) or 1]
-
-
-def shape_of(text: str) -> bytes:
-    """The text with every digit a zero. A column has few shapes, so a format is worked out once for each."""
-    return text.encode(errors="replace").translate(ZEROED)
 
 
 def is_missing(cell: Any) -> bool:

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmlp._core.records import Array
-from fastmlp._table.cells import Cells, Coded, Reader, Zoned, as_coded, is_gap, is_missing, read_all, spread_sample
+from fastmlp._table.cells import Coded, Reader, Zoned, as_coded, is_gap, is_missing, read_all, spread_sample
 from fastmlp._table.dates import DateColumn, learn_dates, learn_zoned, looks_like_date
 from fastmlp._table.frames import Table
 from fastmlp._table.labels import CategoryColumn, learn_labels, spell
-from fastmlp._table.numbers import DURATION, PLAIN, NumberColumn, has_leading_zeros, learn_numbers, looks_like_number
+from fastmlp._table.numbers import DURATION, FEW_VALUES, PLAIN, NumberColumn, learn_numbers, looks_like_number
 
 NEARLY_ALL = 0.9  # text with this share of numbers or dates is a damaged column, not a set of labels
-FEW_VALUES = 32  # up to here, labels do the work of numbers
 ROWS_OF_A_LEVEL = 5  # values that recur this often on average can serve as labels
 MOST_GAP_MARKS = 3
 # An identifier may have a few duplicates: this share of the rows, with no label in more than so many.
@@ -38,9 +37,6 @@ class IgnoredColumn(NamedTuple):
 
     def reader(self, where: str) -> Reader:
         return lambda cell: self.value
-
-    def read_array(self, cells: Cells, where: str) -> Array | None:
-        return None
 
 
 Column = NumberColumn | DateColumn | CategoryColumn | IgnoredColumn
@@ -132,16 +128,15 @@ def _measured_column(coded: Coded, used: Array, counts: Array, rows: Array | Non
     if sample and all(isinstance(cell, str) and len(cell.strip()) == 8 and looks_like_date(cell) for cell in sample):
         column, values, misfits = learn_dates(cells, where)  # as 20240131
     elif 2 * numbers >= len(sample) > 0:
-        if has_leading_zeros(cells):
+        if (learned := learn_numbers(cells, where)) is None:
             return None
-        column, values, misfits = learn_numbers(cells, where)
+        column, values, misfits = learned
     elif 2 * sum(map(looks_like_date, sample)) >= len(sample) > 0:
         column, values, misfits = learn_dates(cells, where)
     else:
         return None
-    numeric = np.array(values, float)
-    if misfits:
-        is_read = ~np.isnan(numeric)
+    if len(misfits):
+        is_read = ~np.isnan(values)
         odd = [cells[position] for position in misfits]
         if not _are_gap_marks(odd, counts[misfits], counts[is_read]):
             row = coded.first_row(used[misfits], rows) or 0
@@ -151,13 +146,14 @@ def _measured_column(coded: Coded, used: Array, counts: Array, rows: Array | Non
         warnings.warn(
             f"In {where}, which holds {column.kind}s, {list(column.gap_marks)} are read as gaps.", stacklevel=2
         )
-    coded.known = column, used, numeric
+    coded.known = column, used, values
     return column
 
 
 def _are_gap_marks(odd: list[Any], odd_counts: Array, counts: Array) -> bool:
     """Whether the cells that are not values are a few words that recur, as "refused" among many incomes."""
-    is_few = len(odd) <= MOST_GAP_MARKS and len(counts) > FEW_VALUES and odd_counts.min() > 1
+    most = MOST_GAP_MARKS if counts.sum() > odd_counts.sum() else 1
+    is_few = len(odd) <= most and len(counts) > FEW_VALUES and odd_counts.min() > 1
     return is_few and all(isinstance(cell, str) and not any(map(str.isdigit, cell)) for cell in odd)
 
 

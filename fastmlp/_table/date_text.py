@@ -11,13 +11,17 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from fastmlp._table.cells import LONGEST_VALUE, shape_of
+import numpy as np
+
+from fastmlp._core.records import Array
+from fastmlp._table.shapes import FEWEST_AT_ONCE, LONGEST_VALUE, NARROWED, Alike, as_strings, shape_of
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = ORDERS = "day first", "month first", "year first"
 FIRST_YEAR = 1950  # of the hundred that a two-digit year can mean, unless a column shows otherwise
 
 # These match shapes, in which every digit is a zero.
 ISO = re.compile(r"0000(-00-00|0000|-?W00(-?0)?)([T ]00(:?00){0,2}([.,]0+)?(Z|[+-]00(:?00)?)?)?")
+FOR_NUMPY = re.compile(r"0000-00-00([T ]00(:00(:00(\.0{1,9})?)?)?)?(?P<zone>Z|[+-][0:]+|)")
 CLOCK = re.compile(
     r"(?:(?<=0)[T:_]|(?<![0:]))(?P<hour>00?)(?=:00| ?[ap]\.?m\b)(?P<rest>(?::00){0,2}(?:[.,]0+)?)"
     r" *(?:(?P<half>[ap])\.?m\b\.?)? *(?P<utc>Z\b|UTC|GMT)? ?(?:(?P<sign>[+-])(?P<ahead>00?)(?P<minutes>:?00)?)?"
@@ -29,7 +33,7 @@ SHORT_YEAR = re.compile(r"00?/00?/00|00([-.])00\1(00)|(?=.*[a-z]{3})(\D*00?\D+00
 # Periods, which stand for their first day.
 QUARTER = re.compile(r"(?P<year>\d{4})[- ]?Q(?P<quarter>[1-4])|Q(?P<first>[1-4])[-/ ]?(?P<last>\d{4})", re.IGNORECASE)
 YEAR_OR_WEEK = re.compile(r"(?P<year>1[6-9]\d\d|2[0-2]\d\d)|(?P<day>\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d")
-EAST_ASIAN = str.maketrans("年月日년월일", "-- -- ")
+EAST_ASIAN = str.maketrans("年月日년월일", "-- -- ") | NARROWED
 
 
 class Layout(NamedTuple):
@@ -52,10 +56,60 @@ def parse(text: str, order: str, first_year: int) -> dt.datetime:
     template, fields, has_short_year, half_day = layout
     moment = dt.datetime.fromisoformat(template % fields(text))
     if has_short_year:
-        moment = moment.replace(first_year + (moment.year - first_year) % 100)
-    if half_day is not None and moment.hour <= 12:
-        moment = moment.replace(hour=moment.hour % 12 + half_day)
-    return moment
+        moment = moment.replace(_full_year(moment.year, first_year))
+    return moment if half_day is None else moment.replace(hour=_full_hour(moment.hour, half_day))
+
+
+def _full_year(year: Any, first_year: int) -> Any:
+    return first_year + (year - first_year) % 100
+
+
+def _full_hour(hour: Any, half_day: int) -> Any:
+    return hour + (hour <= 12) * (hour % 12 + half_day - hour)
+
+
+def parse_alike(alike: Alike, order: str, first_year: int) -> tuple[Array, Array] | None:
+    """What ``parse`` gives, all at once: the times as written, and their offsets in seconds (NaN for none).
+
+    None leaves the texts to ``parse``.
+    """
+    shape = alike.shape.strip()
+    if len(alike.texts) < FEWEST_AT_ONCE or (not order and depends_on_order(shape)):
+        return None
+    if (layout := layout_of(shape, order or DAY_FIRST)) is None:
+        return None
+    # Respelling a text whose letters are their own positions, counted from 256, tells where each byte comes from.
+    start = 256 + alike.shape.index(shape)
+    sources = np.array(list(map(ord, layout.template % layout.fields(_letters(start, len(shape))))))
+    iso = alike.texts[:, np.maximum(sources - 256, 0)]
+    iso[:, sources < 256] = sources[sources < 256]
+    if not (found := FOR_NUMPY.fullmatch(shape_of(iso[0].tobytes().decode()).decode())):
+        return None
+    if layout.has_short_year:
+        _change_digits(iso[:, :4], lambda year: _full_year(year, first_year))
+    if (half_day := layout.half_day) is not None:
+        _change_digits(iso[:, 11:13], lambda hour: _full_hour(hour, half_day))
+    try:
+        times = as_strings(iso[:, : found.start("zone")]).astype("datetime64[us]")
+        offsets = _offsets(as_strings(iso[:, found.start("zone") :])) if found["zone"] else np.full(len(iso), np.nan)
+    except ValueError:
+        return None
+    return None if times.min() < np.datetime64("0001") else (times, offsets)
+
+
+def _letters(first: int, count: int) -> str:
+    return "".join(map(chr, range(first, first + count)))
+
+
+def _change_digits(digits: Array, change: Callable[[Array], Array]) -> None:
+    powers = 10 ** np.arange(digits.shape[1])[::-1]
+    digits[:] = change((digits - ord("0")) @ powers)[:, None] // powers % 10 + ord("0")
+
+
+def _offsets(texts: Array) -> Array:
+    distinct, which = np.unique(texts, return_inverse=True)
+    offsets = [dt.time.fromisoformat(f"00:00{text.decode()}").utcoffset() for text in distinct.tolist()]
+    return np.array(offsets, "timedelta64[s]").astype(float)[which]
 
 
 def tidy(text: str) -> str:
@@ -98,7 +152,7 @@ def _start_of_period(text: str) -> dt.datetime:
 @lru_cache(maxsize=4096)
 def depends_on_order(shape: bytes) -> bool:
     first, second = layout_of(shape, DAY_FIRST), layout_of(shape, MONTH_FIRST)
-    places = "".join(map(chr, range(len(shape)))) if first and second else ""
+    places = _letters(0, len(shape))
     return first is not None and second is not None and first.fields(places) != second.fields(places)
 
 

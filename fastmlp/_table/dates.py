@@ -16,17 +16,20 @@ from fastmlp._table.cells import (
     Zoned,
     is_gap,
     read_all,
+    read_rest,
     require_single_value,
     seconds,
-    shape_of,
     spread_sample,
 )
 from fastmlp._table.date_text import DAY_FIRST, FIRST_YEAR, MONTH_FIRST, ORDERS, YEAR_FIRST
+from fastmlp._table.shapes import Alike, group_by_shape, shape_of
 from fastmlp._table.zones import DAY, HOUR, name_of, offset_at, offsets_at, spell_offset, zone_named
 
 WEEK, YEAR = 7 * DAY, 365.2425 * DAY
 FIRST_MONDAY = 4 * DAY
 EPOCH, UTC_EPOCH = dt.datetime(1970, 1, 1), dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+MICROSECOND = dt.timedelta(microseconds=1)
+_since = dt.datetime.__sub__  # not pandas' own subtraction, which is slow and can overflow
 ROLES = ("moment", "time_of_day", "weekday", "time_of_year")
 CONVERT_FIRST = "Convert the column to dates first, as with pandas.to_datetime(column, dayfirst=...)"
 
@@ -75,8 +78,8 @@ class DateColumn(NamedTuple):
             if (own := moment.utcoffset()) is None:
                 if not self.takes_naive:
                     raise ValueError(self._lacks_zone())
-                return dt.datetime.__sub__(moment, EPOCH).total_seconds()
-            instant = dt.datetime.__sub__(moment, UTC_EPOCH).total_seconds()
+                return _since(moment, EPOCH).total_seconds()
+            instant = _since(moment, UTC_EPOCH).total_seconds()
             return instant + (offset_at(instant, zone) if zone else self._offset_for(own.total_seconds(), where))
 
         return read
@@ -85,15 +88,36 @@ class DateColumn(NamedTuple):
         """All at once, if the cells' type allows it."""
         if isinstance(cells, Zoned):
             instants = seconds(cells.instants)
-            if self.zone:
-                return instants + offsets_at(instants, zone_named(self.zone))
-            own, which = np.unique(np.nan_to_num(offsets_at(instants, cells.zone), nan=DAY), return_inverse=True)
             try:
-                return instants + np.array([self._offset_for(x, where) if x < DAY else 0 for x in own.tolist()])[which]
+                return self._on_wall_clock(instants, instants if self.zone else offsets_at(instants, cells.zone), where)
             except ValueError as error:
                 raise ValueError(f"In {where}, a time {error}.") from None
         return (
             seconds(cells) if isinstance(cells, np.ndarray) and cells.dtype.kind == "M" and self.takes_naive else None
+        )
+
+    def read_many(self, cells: list[Any], read: Reader, where: str) -> tuple[Array, Array]:
+        """Each cell's value, and the positions of those that have none."""
+        times, offsets = _parse_alike(list(group_by_shape(cells)), len(cells), self.order, self.first_year)
+        try:
+            values = self._values(times, offsets, where)
+        except ValueError:  # the cell's own reader names it
+            values = np.full(len(cells), np.nan)
+        return read_rest(read, cells, values)
+
+    def _values(self, times: Array, offsets: Array, where: str) -> Array:
+        values = seconds(times) if self.takes_naive else np.full(len(times), np.nan)
+        if (has_zone := ~np.isnan(offsets)).any():
+            instants = times[has_zone] - offsets[has_zone].astype("timedelta64[s]")
+            values[has_zone] = self._on_wall_clock(seconds(instants), offsets[has_zone], where)
+        return values
+
+    def _on_wall_clock(self, instants: Array, own_offsets: Array, where: str) -> Array:
+        if self.zone:
+            return instants + offsets_at(instants, zone_named(self.zone))
+        distinct, which = np.unique(own_offsets, return_inverse=True)
+        return (
+            instants + np.array([x if math.isnan(x) else self._offset_for(x, where) for x in distinct.tolist()])[which]
         )
 
     def _lacks_zone(self) -> str:
@@ -152,11 +176,12 @@ def learn_zoned(cells: Zoned, rows: Array | None) -> DateColumn:
     if name := name_of(cells.zone):
         return DateColumn(zone=name, takes_naive=False)
     offsets = offsets_at(seconds(cells.instants if rows is None else cells.instants[rows]), cells.zone)
-    return _with_offsets(DateColumn(takes_naive=False), set(np.unique(offsets[~np.isnan(offsets)]).tolist()))
+    return _with_offsets(DateColumn(takes_naive=False), offsets)
 
 
-def _with_offsets(column: DateColumn, offsets: set[float]) -> DateColumn:
-    return column._replace(zone="UTC") if offsets == {0} else column._replace(offsets=tuple(sorted(offsets)))
+def _with_offsets(column: DateColumn, offsets: Array) -> DateColumn:
+    seen = tuple(np.unique(offsets[~np.isnan(offsets)]).tolist())
+    return column._replace(zone="UTC") if seen == (0,) else column._replace(offsets=seen)
 
 
 def looks_like_date(cell: Any) -> bool:
@@ -165,46 +190,59 @@ def looks_like_date(cell: Any) -> bool:
         return False
     for order in ORDERS:
         for moment in filter(None, read_all(partial(as_datetime, order=order), [cell], None)[0]):
-            return not isinstance(cell, str) or 1600 < moment.year < 2300 or bool(date_text.ISO.match(_shape(cell)))
+            return 1600 < moment.year < 2300 or not isinstance(cell, str) or shape_of(cell).startswith(b"0000-00-00")
     return False
 
 
-def _shape(text: str) -> str:
-    return shape_of(text).decode() if "-" in text else ""
+def _parse_alike(groups: list[Alike], size: int, order: str, first_year: int) -> tuple[Array, Array]:
+    """The times as written and their offsets, of the texts that can be parsed together. The others are gaps."""
+    times, offsets = np.full(size, np.datetime64("NaT", "us")), np.full(size, np.nan)
+    for alike in groups:
+        if parsed := date_text.parse_alike(alike, order, first_year):
+            times[alike.positions], offsets[alike.positions] = parsed
+    return times, offsets
 
 
-def learn_dates(cells: list[Any], where: str) -> tuple[DateColumn, list[float], list[int]]:
+def learn_dates(cells: list[Any], where: str) -> tuple[DateColumn, Array, Array]:
     """The column, each cell's value, and the positions of those that are not dates."""
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    shapes = list(map(shape_of, map(date_text.tidy, texts)))
-    layouts = {shape: date_text.layout_of(shape, DAY_FIRST) for shape in set(shapes)}
-    numeric = set(filter(date_text.depends_on_order, layouts))
-    order = _order_of([text for text, shape in zip(texts, shapes, strict=True) if shape in numeric], where)
+    groups = list(group_by_shape(cells))
+    shapes = [shape_of(date_text.tidy(alike.example)) for alike in groups]
+    numeric = [
+        alike.positions for alike, shape in zip(groups, shapes, strict=True) if date_text.depends_on_order(shape)
+    ]
+    order = _order_of([cells[position] for position in np.concatenate(numeric).tolist()], where) if numeric else ""
+    column = DateColumn(order)
+    times, offsets, zones, misfits = _parse(cells, groups, column)
+    if any(layout and layout.has_short_year for layout in (date_text.layout_of(s, DAY_FIRST) for s in shapes)):
+        years = np.unique(times[~np.isnat(times)].astype("datetime64[Y]").astype(int) + 1970)
+        column = column._replace(first_year=_first_year(set((years % 100).tolist())))
+        if column.first_year != FIRST_YEAR:
+            times, offsets, zones, misfits = _parse(cells, groups, column)
+    column = column._replace(takes_naive=bool(np.isnan(offsets[~np.isnat(times)]).any()))
+    column = (
+        column._replace(zone=zones.pop()) if len(zones) == 1 and "" not in zones else _with_offsets(column, offsets)
+    )
+    return column, column._values(times, offsets, where), misfits
 
-    def parse_all(first_year: int) -> tuple[list[Any], list[int]]:
-        return read_all(lambda cell: as_datetime(cell, order or DAY_FIRST, first_year), cells, None)
 
-    moments, misfits = parse_all(first_year := FIRST_YEAR)
-    if any(layout and layout.has_short_year for layout in layouts.values()):
-        first_year = _first_year({moment.year % 100 for moment in moments if moment})
-        moments, misfits = (moments, misfits) if first_year == FIRST_YEAR else parse_all(first_year)
-
-    zones = {moment.tzinfo and name_of(moment.tzinfo) for moment in moments if moment}
-    column = DateColumn(order, first_year, takes_naive=None in zones)
-    if zones == {None}:
-        return column, [dt.datetime.__sub__(x, EPOCH).total_seconds() if x else math.nan for x in moments], misfits
-    if len(names := {name for name in zones if name is not None}) == 1 and "" not in names:
-        column = column._replace(zone=names.pop())
-    else:
-        offsets = {moment.utcoffset() for moment in moments if moment} - {None}
-        column = _with_offsets(column, {offset.total_seconds() for offset in offsets})
-    return column, list(map(column.reader(where), moments)), misfits
+def _parse(cells: list[Any], groups: list[Alike], column: DateColumn) -> tuple[Array, Array, set[str], Array]:
+    """The times as written, their offsets, the names of their zones, and the positions of the misfits."""
+    times, offsets = _parse_alike(groups, len(cells), column.order, column.first_year)
+    rest = np.flatnonzero(np.isnat(times))
+    read = partial(as_datetime, order=column.order, first_year=column.first_year)
+    moments, misfits = read_all(read, [cells[position] for position in rest.tolist()], None)
+    found, moments = rest[[moment is not None for moment in moments]], list(filter(None, moments))
+    own = [moment.utcoffset() for moment in moments]
+    offsets[found] = [math.nan if offset is None else offset.total_seconds() for offset in own]
+    times[found] = [
+        (_since(x, EPOCH) if offset is None else _since(x, UTC_EPOCH) + offset) // MICROSECOND
+        for x, offset in zip(moments, own, strict=True)
+    ]
+    return times, offsets, {name_of(moment.tzinfo) for moment in moments if moment.tzinfo}, rest[misfits]
 
 
 def _order_of(texts: list[str], where: str) -> str:
     """The order in which the most of these numeric dates can be read."""
-    if not texts:
-        return ""
     for tried in (spread_sample(texts, 200), texts):
         readings = {order: read_all(partial(as_datetime, order=order), tried, None) for order in ORDERS}
         misfits = {order: len(reading[1]) for order, reading in readings.items()}

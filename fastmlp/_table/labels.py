@@ -21,6 +21,7 @@ from fastmlp._table.cells import (
     Cells,
     Reader,
     is_missing,
+    read_rest,
     require_single_value,
 )
 from fastmlp._table.numbers import CLOCK, DURATION, NumberColumn
@@ -134,6 +135,9 @@ class CategoryColumn(NamedTuple):
 
     def read_array(self, cells: Cells, where: str) -> Array | None:
         return None
+
+    def read_many(self, cells: list[Any], read: Reader, where: str) -> tuple[Array, Array]:
+        return read_rest(read, cells, np.full(len(cells), np.nan))
 
 
 def learn_labels(labels: list[str], counts: Array, fewest: int, where: str) -> tuple[CategoryColumn, int]:

@@ -13,16 +13,24 @@ import numpy as np
 from fastmlp._core.records import Array
 from fastmlp._table.cells import (
     BOOLEANS,
-    LONGEST_VALUE,
     YES_AND_NO,
-    ZEROED,
     Cells,
     Reader,
     as_number,
     is_gap,
     read_all,
+    read_rest,
     require_single_value,
     seconds,
+)
+from fastmlp._table.shapes import (
+    FEWEST_AT_ONCE,
+    LONGEST_VALUE,
+    NARROWED,
+    ZEROED,
+    Alike,
+    as_strings,
+    group_by_shape,
     shape_of,
 )
 
@@ -31,12 +39,31 @@ CURRENCY = (
     r"[A-Z]{0,3}[$¢£¤¥֏฿៛\u20a0-\u20c0﷼＄￡￥]|Rs\.?|Rp\.?|RM|S?Fr\.?|[Kk]r\.?|zł|Kč|Ft|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD"
     r"|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|ZAR|KRW|SGD|HKD|TWD|THB|IDR|MYR|PHP|AED|SAR|ILS|NGN|ARS|CLP|COP"
 )
+WITH_POINT = ("$", "£", "¥", "₹")  # currencies that settle a doubtful separator
 MINUS = "\N{MINUS SIGN}\N{EN DASH}-"
+LETTER = r"[^\W\d_²³¹¼-¾⅐-⅞]"
+MAGNITUDES = (
+    "k",
+    "m",
+    "M",
+    "b",
+    "bn",
+    "mn",
+    "mm",
+    "mio",
+    "thousand",
+    "million",
+    "billion",
+    "lakh",
+    "lac",
+    "crore",
+    "cr",
+)
 # This and GROUPED match shapes, in which every digit is a zero.
 AMOUNT = re.compile(
     rf"\s*(?P<before>[(+{MINUS}]?\s*(?:(?P<currency>{CURRENCY}|%)\s*[(+{MINUS}]?\s*)?)"
     rf"(?P<digits>[.,]?0(?:[0.,'’\s]*0)?)(?P<exponent>[eE][+-]?0+)?(?P<after>(?:[.,]-|\.)?\)?\s*"
-    rf"(?P<unit>(?:{CURRENCY}|[%‰°\"]|[^\W\d_])(?:[^\W\d_]|[/°²³.]|\s(?=[^\W\d_]))*|[^\W\d_]+/000\s?km|(?:[kcm]?m|ft)0)?"
+    rf"(?P<unit>(?:{CURRENCY}|[%‰°\"/]|{LETTER})(?:{LETTER}|[/°²³.]|\s(?={LETTER}))*|[lL]/000\s?km|(?:[kcm]?m|ft)0)?"
     rf"\s*[){MINUS}]?)\s*"
 )
 GROUPED = {  # for each decimal mark: in threes, or as in India
@@ -44,6 +71,7 @@ GROUPED = {  # for each decimal mark: in threes, or as in India
     for mark, other in (".,", ",.")
 }
 CLOCK = re.compile(r"(?:(-?\d+) days?,? ?)?(?:([+-]?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s?(?:([ap])\.?m\.?)?)?")
+FEW_VALUES = 32  # up to here, labels do the work of numbers
 DURATION = "seconds"  # the unit of durations and times of day
 UNIT_SECONDS = {"": 1, DURATION: 1, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "hour": 3600, "day": 86_400}
 NOT_DIGITS = {mark: bytes(set(range(256)) - set(f"0123456789eE+-{mark}".encode())) for mark in ".,"}
@@ -64,12 +92,12 @@ class Amount(NamedTuple):
 def amount_of(shape: bytes) -> Amount | None:
     text = shape.decode()
     found = AMOUNT.fullmatch(text)
-    if not found or (found["currency"] and found["unit"] and not re.fullmatch(CURRENCY, found["unit"])):
+    if not found:
         return None
     around, digits = found["before"] + re.sub(r"^[.,]-", "", found["after"]), found["digits"]
     negations = sum(map(around.count, f"({MINUS}"))
     marks = "".join(mark for mark, pattern in GROUPED.items() if pattern.fullmatch(digits))
-    unit = _plain_unit(found["unit"] or found["currency"] or "")
+    unit = " ".join(map(_plain_unit, filter(None, found.group("currency", "unit"))))
     if not marks or negations > 1 or around.count("(") != around.count(")") or unit in ("am", "pm", "a.m", "p.m"):
         return None
     start = len(text[: found.start("digits")].encode())
@@ -85,11 +113,9 @@ def _plain_unit(unit: str) -> str:
     return unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit
 
 
-def _marks_of(amount: Amount, encoded: bytes) -> str:
-    """The decimal marks that one text can be read with. No group of thousands is led by a zero."""
-    if amount.is_ambiguous and encoded[amount.digits].startswith(b"0"):
-        return "," if b"," in encoded[amount.digits] else "."
-    return amount.marks
+def _separator(amount: Amount, text: bytes) -> str:
+    """The one in an ambiguous amount. It is the decimal mark after all if the digits start with a zero."""
+    return "," if b"," in text[amount.digits] else "."
 
 
 class NumberColumn(NamedTuple):
@@ -129,6 +155,27 @@ class NumberColumn(NamedTuple):
             self.check_together(cells.tolist(), where)
         return cells
 
+    def read_many(self, cells: list[Any], read: Reader, where: str) -> tuple[Array, Array]:
+        """Each cell's value, and the positions of those that have none."""
+        return read_rest(read, cells, self._read_alike(list(group_by_shape(cells)), len(cells)))
+
+    def _read_alike(self, groups: list[Alike], size: int) -> Array:
+        """The values of the texts that can be read together, and NaN for the others."""
+        values = np.full(size, np.nan)
+        for alike in groups:
+            amount = amount_of(alike.shape) if len(alike.texts) >= FEWEST_AT_ONCE else None
+            if amount is None or amount.unit not in ("", self.unit):
+                continue
+            mark, digits = self.decimal or amount.marks[0], alike.texts[:, amount.digits]
+            shape = alike.shape[amount.digits]
+            is_grouped = amount.is_ambiguous and mark.encode() not in shape
+            if mark in amount.marks and not (is_grouped and (not self.decimal or (digits[:, 0] == ord("0")).any())):
+                digits = digits[:, [byte not in NOT_DIGITS[mark] for byte in shape]]
+                digits[digits == ord(",")] = ord(".")
+                with np.errstate(over="ignore"):
+                    values[alike.positions] = amount.sign * as_strings(digits).astype(float)
+        return values
+
     def check_together(self, cells: list[Any], where: str) -> None:
         """Speaks up where the cells of a batch, each of which can be read, look misread as a whole."""
         if (
@@ -162,6 +209,7 @@ class NumberColumn(NamedTuple):
         return duration / UNIT_SECONDS.get(self.unit, 1)
 
     def _read_text(self, text: str) -> float:
+        text = text if text.isascii() else text.translate(NARROWED)
         encoded = text.encode()
         amount = amount_of(encoded.translate(ZEROED)) if len(text) <= LONGEST_VALUE else None
         if amount is None or (amount.unit == "day" and self.unit == DURATION):
@@ -169,11 +217,12 @@ class NumberColumn(NamedTuple):
         digits, sign, unit, marks, is_ambiguous = amount
         if unit and unit != self.unit and (self.unit or not re.fullmatch(CURRENCY, unit)):
             raise ValueError(f"is in {unit}, but training had {f'numbers in {self.unit}' if self.unit else 'no unit'}")
-        marks = _marks_of(amount, encoded) if is_ambiguous else marks
+        if is_ambiguous and encoded[digits].startswith(b"0"):
+            marks = _separator(amount, encoded)
         mark = self.decimal or marks[0]
         if mark not in marks:
             raise ValueError(f"is not a number with a decimal {'point' if mark == '.' else 'comma'}")
-        if is_ambiguous and not self.decimal and len(marks) == 2 and b"," in encoded[digits]:
+        if is_ambiguous and not self.decimal and len(marks) == 2 and b"," in encoded[digits] and unit not in WITH_POINT:
             raise ValueError(AMBIGUOUS)
         return sign * float(encoded[digits].translate(COMMA_TO_POINT, NOT_DIGITS[mark]))
 
@@ -208,53 +257,58 @@ def looks_like_number(cell: Any) -> bool:
     return not read_all(PLAIN.reader(""), [cell])[1]
 
 
-def has_leading_zeros(cells: list[Any]) -> bool:
-    """Whether they are codes such as 007, rather than padded amounts such as 007.50."""
-    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
-    return any(text[0] == "0" for text in texts if len(text) > 1 and text.isdigit())
-
-
-def learn_numbers(cells: list[Any], where: str) -> tuple[NumberColumn, list[float], list[int]]:
-    """The column, each cell's value, and the positions of those that are not numbers."""
-    texts = [cell for cell in cells if isinstance(cell, str) and len(cell) <= LONGEST_VALUE]
-    shapes = list(map(shape_of, texts))
-    units: Counter[str] = Counter()
-    for shape, count in Counter(shapes).items():
-        if (amount := amount_of(shape)) and amount.unit:
-            units[amount.unit] += count
-    has_times = any(b"0:00" in shape for shape in set(shapes))
+def learn_numbers(cells: list[Any], where: str) -> tuple[NumberColumn, Array, Array] | None:
+    """The column, each cell's value, and the positions of those that are not numbers. None for 007 or 4G."""
+    groups = list(group_by_shape(cells))
+    are_grades = len(cells) <= FEW_VALUES and any(re.fullmatch(rb"0+[A-Z]", alike.shape) for alike in groups)
+    if are_grades or any(map(_has_leading_zeros, groups)):
+        return None
+    amounts = [(alike, amount) for alike in groups if (amount := amount_of(alike.shape))]
+    has_times = any(CLOCK.fullmatch(alike.example.strip().lower()) for alike in groups if b":" in alike.shape)
     has_times |= any(issubclass(kind, dt.timedelta | np.timedelta64 | dt.time) for kind in set(map(type, cells)))
-    unit = max(sorted(units), key=units.__getitem__, default="")
-    # A rare suffix, as in 12b, is a misfit and not the unit of all the bare numbers.
-    is_usual = 2 * units.total() >= sum(b"0" in shape for shape in shapes) or re.fullmatch(CURRENCY, unit)
-    column = NumberColumn(_decimal_mark(texts, shapes, where), DURATION if has_times else unit if is_usual else "")
-    return column, *read_all(column.reader(where), cells)
+    column = NumberColumn(_decimal_mark(amounts, where), DURATION if has_times else _unit(amounts))
+    return column, *read_rest(column.reader(where), cells, column._read_alike(groups, len(cells)))
 
 
-def _decimal_mark(texts: list[str], shapes: list[bytes], where: str) -> str:
-    amounts = {shape: amount for shape in set(shapes) if (amount := amount_of(shape))}
+def _has_leading_zeros(alike: Alike) -> bool:
+    digits = alike.shape.strip()
+    return len(digits) > 1 and digits.isdigit() and bool((alike.texts[:, alike.shape.index(b"0")] == ord("0")).any())
+
+
+def _unit(amounts: list[tuple[Alike, Amount]]) -> str:
+    counts: Counter[str] = Counter()
+    for alike, amount in amounts:
+        counts[amount.unit] += len(alike.texts)
+    unit = max(sorted(counts.keys() - {""}), key=counts.__getitem__, default="")
+    # Bare numbers may have left out a currency, or a unit that is usual; but 500 is not like 1.2k, nor 12 like 12b.
+    if len(unit) == 1 or unit.split(" ")[-1] in MAGNITUDES:
+        return unit if counts[""] <= 1 < counts[unit] or not counts[""] or re.fullmatch(CURRENCY, unit) else ""
+    return unit if 4 * counts[unit] >= counts[""] or re.fullmatch(CURRENCY, unit) else ""
+
+
+def _decimal_mark(amounts: list[tuple[Alike, Amount]], where: str) -> str:
     votes: Counter[str] = Counter()
-    for shape, count in Counter(shapes).items():
-        if shape in amounts and not amounts[shape].is_ambiguous:
-            votes[amounts[shape].marks] += count
-    doubtful: list[tuple[str, Amount]] = []
-    if not votes["."] + votes[","]:
-        doubtful = [
-            (t, amounts[s]) for t, s in zip(texts, shapes, strict=True) if s in amounts and amounts[s].is_ambiguous
-        ]
-        votes.update(marks for text, amount in doubtful if len(marks := _marks_of(amount, text.encode())) == 1)
+    doubtful = [(alike, amount) for alike, amount in amounts if amount.is_ambiguous]
+    for alike, amount in amounts:
+        if amount.is_ambiguous:
+            led_by_zero = np.count_nonzero(alike.texts[:, amount.digits.start] == ord("0"))
+            votes[_separator(amount, alike.shape)] += int(led_by_zero)
+        else:
+            votes[amount.marks] += len(alike.texts)
     if votes["."] + votes[","]:
         return max(".,", key=votes.__getitem__)
     if not doubtful:
         return ""
-    text, amount = doubtful[0]
-    has_comma = b"," in text.encode()[amount.digits]
+    alike, amount = doubtful[0]
+    has_comma = _separator(amount, alike.shape) == ","
     # Whatever wrote 567 with no decimals would not always need three of them for the others.
-    if (votes[".,"] >= 3 and len(doubtful) >= 30) or (has_comma and amount.unit in ("$", "£")):
-        return "." if has_comma else ","
+    is_grouped = votes[".,"] >= 3 and sum(len(alike.texts) for alike, _ in doubtful) >= 30
+    if is_grouped or amount.unit in WITH_POINT:
+        return "," if is_grouped and not has_comma else "."
     warnings.warn(
-        f"In {where}, numbers such as {text!r} may have a decimal mark or a thousands separator. That one is read as"
-        f" {NumberColumn('.', amount.unit).reader(where)(text):g}; if this is wrong, convert the column to numbers.",
+        f"In {where}, numbers such as {alike.example!r} may have a decimal mark or a thousands separator. That one is"
+        f" read as {NumberColumn('.', amount.unit).reader(where)(alike.example):g}; if this is wrong, convert the"
+        " column to numbers.",
         stacklevel=2,
     )
     return "."

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastmlp._core.records import Array, Source, SparseRows
 from fastmlp._table.arrays import allocate_table, find_bad_value, readable, sparse_rows
-from fastmlp._table.cells import Reader, as_coded, read_all
+from fastmlp._table.cells import Reader, as_coded
 from fastmlp._table.columns import (
     EMPTY,
     IDENTIFIER,
@@ -41,6 +41,8 @@ class SchemaFields(NamedTuple):
 
 class Schema(SchemaFields):
     """A subclass, so that it has a place for what it works out from its fields. That is never saved."""
+
+    _last_located: tuple[Any, list[int] | None] = None, None  # records tend to have the same keys, call after call
 
     def __getstate__(self) -> None:
         return None
@@ -110,10 +112,12 @@ class Schema(SchemaFields):
 
     def locate(self, table: Table, owner: str) -> list[int] | None:
         """Where the table has each of our columns. None means just where they were."""
-        if table.names is not None and tuple(table.names) == self.names:
-            return None
         if table.names is not None and (self.names is not None or table.is_records):
-            return self._positions(table.names, owner)
+            given, (last, positions) = tuple(table.names), self._last_located
+            if given != last:
+                positions = None if given == self.names else self._positions(given, owner)
+                self._last_located = given, positions
+            return positions
         if table.shape[1] != self.n_columns:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {owner} is expecting {self.n_columns} features as input."
@@ -123,7 +127,7 @@ class Schema(SchemaFields):
             warnings.warn(f"{message} Its columns are taken in order.", stacklevel=2)
         return None
 
-    def _positions(self, given: list[Any], owner: str) -> list[int]:
+    def _positions(self, given: tuple[Any, ...], owner: str) -> list[int]:
         names: Sequence[Any] = self.names or range(self.n_columns)
         places = dict(zip(given, range(len(given)), strict=True))
         positions = [places.get(name, ABSENT) for name in names]
@@ -194,9 +198,9 @@ class Schema(SchemaFields):
             values[coded.known[1]] = coded.known[2]
             unread = np.delete(unread, coded.known[1])
         elif isinstance(column, NumberColumn):
-            column.check_together(coded.distinct, where)
-        values[unread], misfits = read_all(self._readers[index], coded.pick(unread))
-        if misfits and (row := coded.first_row(unread[misfits], rows)) is not None:
+            column.check_together(coded.pick(np.flatnonzero(coded.counts(rows))), where)
+        values[unread], misfits = column.read_many(coded.pick(unread), self._readers[index], where)
+        if len(misfits) and (row := coded.first_row(unread[misfits], rows)) is not None:
             raise unreadable(self._readers[index], coded.distinct[coded.codes[row]], table.first_row + row, where)
         return values[coded.codes]
 

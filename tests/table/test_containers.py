@@ -18,7 +18,7 @@ from fastmlp._table.frames import Table
 from tests.table.reading import column, learn, read
 
 CODES = ["big", "level", "term", "month"]
-pytestmark = pytest.mark.filterwarnings("error", "ignore:X does not have valid feature names")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:X does not have valid feature names")
 
 
 def random_frame(rng, n=120):

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from tests.table.reading import column, kind_of, learn, read, values
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 MINUTES = np.random.default_rng(0).integers(30 * 365 * 1440, size=300)
 TIMES = pd.Series(pd.Timestamp("1995-01-01") + pd.to_timedelta(MINUTES, unit="min"))

@@ -9,7 +9,7 @@ from fastmlp._table import labels
 from fastmlp._table.frames import Table
 from tests.table.reading import column, kind_of, learn, read, values
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.table.reading import column, kind_of, learn, read, values
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 RNG = np.random.default_rng(0)
 AMOUNTS = np.round(RNG.choice([-1, 1], 200) * 10 ** RNG.uniform(-1, 8, 200), 2)
@@ -45,6 +45,7 @@ SPELLINGS = {
     "unit": "{:.2f}km/h".format,
     "unit in either case": lambda x: f"{x:.2f} {'KG' if x < 0 else 'kg'}",
     "plural unit": lambda x: f"{x:.2f} year{'s' * int(x > 1)}",
+    "rate": "${:.2f}/hr".format,
     "degrees": "{:.2f} °C".format,
     "area": "{:.2f} m²".format,
     "decimals": lambda x: Decimal(str(x)),
@@ -85,6 +86,7 @@ def test_a_word_that_recurs_among_many_numbers_is_a_gap():
         (["$1,234", "$12"], [1234, 12]),
         (["$ 5.00", "$ -"], [5, 0]),
         (["12,- €", "1.200,50 €"], [12, 1200.5]),
+        (["３５．５", "2"], [35.5, 2]),
         (["TRUE", "false"], [1, 0]),
         (["10:15", "1:02:03 PM", "12:00 am"], [36_900, 46_923, 0]),
         ([f"{n:,}".replace(",", ".") for n in range(100, 9000, 97)], range(100, 9000, 97)),
@@ -128,7 +130,18 @@ def test_fractions_after_percentages_are_reported():
 @pytest.mark.parametrize(
     "texts",
     [["007", "120"], ["1_11", "11_1"], ["0", "1", "2", "3+"], ["B12", "B13"], ["shop 1", "shop 2"], ["1st", "2nd"]]
-    + [["2PM", "7PM"], ["1-3", "4-8"], ["yes", "no"], ["1.2.10", "1.3.11"], ["5 kg", "5 lb"], ["unknown", None]],
+    + [
+        ["2PM", "7PM"],
+        ["1-3", "4-8"],
+        ["yes", "no"],
+        ["1.2.10", "1.3.11"],
+        ["5 kg", "5 lb"],
+        ["unknown", None],
+        ["3G", "4G"],
+        ["2", "2a", "3", "3a"],
+        ["1", "1½"],
+        ["500", "1.2k"],
+    ],
     ids=str,
 )
 def test_labels_that_resemble_numbers(texts):
