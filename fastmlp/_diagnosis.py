@@ -15,6 +15,7 @@ CLEAR_RISE = 0.15  # of the validation loss, over its lowest
 # Skill is a score's share of the way from a constant prediction to a perfect one.
 CLEAR_GAP = 0.12
 POOR_SKILL = 0.5
+POOR_LOG_LOSS_SKILL = 0.19  # that of 75% accuracy on two even classes, which is half way too
 
 ADVICE = {
     "underfit": {
@@ -73,7 +74,7 @@ def diagnose(model: Any, target: float | None = None) -> Diagnosis:
 def _judge(model: Any, target: float | None) -> tuple[str, str]:
     at = model.best_iteration_
     losses = np.array(model.validation_loss_curve_)
-    training, validation = model.training_scores_[at], model.validation_scores_[at]
+    validation = model.validation_scores_[at]
     training_peak = np.nanmax(model.training_scores_)
     if target is not None and validation >= target:
         return "good", f"The validation score meets the target of {target:g}."
@@ -90,18 +91,32 @@ def _judge(model: Any, target: float | None) -> tuple[str, str]:
         return "overfit", f"The validation loss has risen from its lowest, {lowest:.4g}."
     if model.chance_score_ is None:
         return "good", "The curves have levelled out. With this scoring, give a target to learn more."
-    room = max(1 - model.chance_score_, 1e-9)
-    is_poor = (validation - model.chance_score_) / room < POOR_SKILL
-    if (has_gap and (training - validation) / room > CLEAR_GAP) or (
-        is_poor and (training_peak - validation) / room > 2 * CLEAR_GAP
+    training_skills, skill, poor_skill, constant = _skills(model)
+    is_poor = skill < poor_skill
+    if (has_gap and training_skills[at] - skill > CLEAR_GAP) or (
+        is_poor and np.nanmax(training_skills) - skill > 2 * CLEAR_GAP
     ):
-        return "overfit", f"The training score reached {training_peak:.4g}, and validation did not follow."
+        return "overfit", "Training went far beyond a constant prediction, and validation did not follow."
     if is_poor:
         return "underfit", (
-            f"Both scores are near a constant prediction's {model.chance_score_:.4g}."
+            f"Both are near a constant prediction's {constant}."
             " If y is mostly noise this may be the limit: give a target."
         )
     return "good", "The curves have levelled out, close together."
+
+
+def _skills(model: Any) -> tuple[Any, float, float, str]:
+    """The training skill by epoch, the validation skill, the level below which it is poor, and a constant's result.
+
+    A classifier is judged by its log loss: with a rare class, no model may beat a constant's accuracy.
+    """
+    at, chance_loss = model.best_iteration_, model._current().progress.summary.chance_loss
+    if chance_loss:
+        skills = 1 - np.array([*model.training_loss_curve_, model.validation_loss_curve_[at]]) / chance_loss
+        return skills[:-1], skills[-1], POOR_LOG_LOSS_SKILL, f"log loss of {chance_loss:.4g}"
+    chance = model.chance_score_
+    skills = (np.array([*model.training_scores_, model.validation_scores_[at]]) - chance) / max(1 - chance, 1e-9)
+    return skills[:-1], skills[-1], POOR_SKILL, f"score of {chance:.4g}"
 
 
 def _is_still_falling(losses: Any) -> bool:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from fastmlp import _core, kernels
-from fastmlp._estimators import model
+from fastmlp._model import prediction
 from fastmlp._training import learner
 
 settings.register_profile(
@@ -36,7 +36,7 @@ def force_threads(monkeypatch):
     """Makes every job run on exactly this many threads, however small it is and however few the cores."""
 
     def force(count):
-        for module in (kernels, learner, model):
+        for module in (kernels, learner, prediction):
             monkeypatch.setattr(module, "thread_limit", lambda *_: count)
         fixed = SimpleNamespace(threads=count, run_seconds=1e-4, report=lambda *_: None)
         monkeypatch.setattr(learner, "Governor", lambda *_, **__: fixed)

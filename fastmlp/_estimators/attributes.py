@@ -1,69 +1,122 @@
-"""Fills in an estimator's public fitted attributes."""
+"""An estimator's fitted attributes, which are views of its one ``Fitted`` value."""
 
-from typing import Any
+from collections.abc import Callable
+from contextvars import ContextVar
+from operator import attrgetter
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.exceptions import NotFittedError
 
 from fastmlp._core.records import LOSSES, Array
-from fastmlp._estimators.preparation import Prepared
-from fastmlp._estimators.rows import pick
-from fastmlp._estimators.scoring import COMPILED
-from fastmlp._table.schema import Schema
-from fastmlp._training.architecture import Architecture
-from fastmlp._training.evaluation import sample_of
-from fastmlp._training.monitor import Monitor
+from fastmlp._table.report import Report
+from fastmlp._training.progress import CURVES, Fitted
 
 OUT_ACTIVATIONS = {"softmax": "softmax", "binary": "logistic", "multilabel": "logistic", "poisson": "exp"}
-SAMPLED_LABELS = 20_000
+
+# While a callback runs, its estimator shows it the epoch just finished. Other threads still see the earlier fit.
+in_callback: ContextVar[tuple[Any, Callable[[], Fitted]] | None] = ContextVar("in_callback", default=None)
 
 
-def class_shares(model: Any, data: Prepared, seed: int) -> Array | None:
-    """Of a classifier's training rows, where it has validation. Each set of several labels counts as a class."""
-    if data.validation is None or not is_classifier(model):
-        return None
-    sample = sample_of(data.training, max(SAMPLED_LABELS // data.head.n_targets, 500), seed)
-    targets = sample.select(sample.targets)
-    kinds = np.unique(targets, return_inverse=True, axis=0 if targets.shape[1] > 1 else None)[1].ravel()
-    totals = np.bincount(kinds, pick(sample.relative_weights, sample.rows))
-    return totals / totals.sum()
+def view(path: str) -> Any:
+    get = attrgetter(path)
+    return property(lambda self: get(self._current()))
 
 
-def chance_score(data: Prepared, scoring: Any, shares: Array | None) -> float | None:
-    """The accuracy or R2 of the best constant prediction, if that is what the score curves hold."""
-    if data.validation is None or scoring not in COMPILED:
-        return None
-    return 0.0 if shares is None else float(shares.max())
+def _curve(name: str) -> Any:
+    return property(lambda self: self._current().progress.history.curve(name))
 
 
-def describe_network(model: Any, schema: Schema, architecture: Architecture) -> None:
-    encoding = architecture.encoding
-    model._schema, model._architecture = schema, architecture
-    model.n_features_in_ = schema.n_columns
-    model.input_columns_ = schema.origins if encoding is None else schema.origins[encoding.input_columns]
-    if schema.names is not None:
-        names = np.array(schema.names, dtype=object)
-        model.input_columns_ = names[model.input_columns_]
-        if schema.has_text_names:
-            model.feature_names_in_ = names
-    model.n_outputs_ = architecture.head.n_outputs
-    model.out_activation_ = OUT_ACTIVATIONS.get(LOSSES[architecture.head.loss], "identity")
+def _assignable(part: int) -> Any:
+    def get(self: "Attributes") -> list[Array]:
+        is_live = (live := in_callback.get()) is not None and live[0] is self
+        return (_lists(self._current()) if is_live or self._shown[part] is None else self._shown)[part]
+
+    def assign(self: "Attributes", arrays: list[Array]) -> None:
+        self._shown = (self._shown[0], arrays) if part else (arrays, self._shown[1])
+
+    return property(get, assign)
 
 
-def describe_training(model: Any, monitor: Monitor, reason: str) -> None:
-    model._history = history = monitor.history
-    has_validation = bool(history.validation_loss)
-    if has_validation:
-        history.fill_gaps()
-    model.loss_curve_ = list(history.loss)
-    model.validation_loss_curve_ = list(history.validation_loss) or None
-    model.validation_scores_ = list(history.validation_scores) or None
-    model.training_loss_curve_ = list(history.training_loss) or None
-    model.training_scores_ = list(history.training_scores) or None
-    model.best_iteration_ = history.best_epoch
-    model.best_validation_score_ = history.validation_scores[model.best_iteration_] if has_validation else None
-    model.loss_ = history.loss[-1]
-    model.best_loss_ = None if monitor.restores_best else min(history.loss)
-    model.n_iter_ = monitor.epochs
-    model.t_ = history.rows_seen
-    model.stop_reason_ = reason
+def _lists(fitted: Fitted) -> tuple[list[Array], list[Array]]:
+    arrays = fitted.model.network.published
+    return list(arrays[: len(arrays) // 2]), list(arrays[len(arrays) // 2 :])
+
+
+class Attributes:
+    _fitted: Fitted | None = None
+    _shown: tuple[Any, Any] = (None, None)  # coefs_ and intercepts_, which users may replace
+
+    def _show(self, fitted: Fitted) -> Self:
+        self._fitted, self._shown = fitted, _lists(fitted)
+        return self
+
+    def _current(self) -> Fitted:
+        """With any weights that the user has assigned."""
+        if (live := in_callback.get()) is not None and live[0] is self:
+            return live[1]()
+        fitted = self._fitted
+        if fitted is None:
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+        if not fitted.model.network.shows(*self._shown):
+            self._show(fitted := fitted.with_weights([*self._shown[0], *self._shown[1]]))
+        return fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None or ((live := in_callback.get()) is not None and live[0] is self)
+
+    coefs_, intercepts_ = _assignable(0), _assignable(1)
+    loss_curve_, validation_loss_curve_, validation_scores_, training_loss_curve_, training_scores_ = map(
+        _curve, CURVES
+    )
+    n_features_in_ = view("model.schema.n_columns")
+    n_outputs_ = view("model.architecture.head.n_outputs")
+    best_iteration_ = view("progress.history.best_epoch")
+    t_ = view("progress.history.rows_seen")
+    n_iter_ = view("progress.summary.n_epochs")
+    stop_reason_ = view("progress.summary.stop_reason")
+    precision_ = view("progress.summary.precision")
+    chance_score_ = view("progress.summary.chance_score")
+
+    @property
+    def resolved_params_(self) -> dict[str, Any]:
+        return dict(self._current().progress.summary.resolved)
+
+    @property
+    def columns_(self) -> Report:
+        return self._current().model.schema.report()
+
+    @property
+    def feature_names_in_(self) -> Array:
+        schema = self._current().model.schema
+        if not schema.has_text_names:
+            raise AttributeError("feature_names_in_ exists only after a fit on columns whose names are all text.")
+        return np.array(schema.names, object)
+
+    @property
+    def input_columns_(self) -> Array:
+        model = self._current().model
+        names = model.schema.names
+        return model.input_origins if names is None else np.array(names, object)[model.input_origins]
+
+    @property
+    def n_layers_(self) -> int:
+        return len(self._current().model.architecture.sizes)
+
+    @property
+    def out_activation_(self) -> str:
+        return OUT_ACTIVATIONS.get(LOSSES[self._current().model.architecture.head.loss], "identity")
+
+    @property
+    def loss_(self) -> float:
+        return float(self._current().progress.history.epochs[-1, 0])
+
+    @property
+    def best_loss_(self) -> float | None:
+        progress = self._current().progress
+        return None if progress.summary.restored_best else progress.history.lowest_loss
+
+    @property
+    def best_validation_score_(self) -> float | None:
+        scores = self.validation_scores_
+        return None if scores is None else scores[self.best_iteration_]

@@ -1,23 +1,36 @@
 """The public methods that both estimators share."""
 
+import inspect
+import math
+import warnings
 from collections.abc import Callable
+from dataclasses import fields
+from functools import cache
 from time import perf_counter
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer
 
 from fastmlp._checks import CALLABLE, COUNT, NONE, POSITIVE, Rule, check_all, is_integer, seed_from
 from fastmlp._core.records import Array, Output, Sampling
-from fastmlp._estimators.fitting import Fit
-from fastmlp._estimators.model import NetworkModel
-from fastmlp._estimators.parameters import PLAIN, RULES
-from fastmlp._estimators.preparation import Labelled, prepare
-from fastmlp._estimators.recipe import per_layer, precision_of
+from fastmlp._estimators.attributes import Attributes, in_callback
+from fastmlp._model.model import Model
+from fastmlp._model.prediction import Chunk, for_rows
 from fastmlp._resources import require_memory
 from fastmlp._saving.saveable import Saveable
+from fastmlp._training import resuming
+from fastmlp._training.chance import COMPILED_SCORING
+from fastmlp._training.dataset import Dataset, pick, read
+from fastmlp._training.labels import unboxed
 from fastmlp._training.monitor import EpochReport
-
-_PRIVATE_STATE = ("_schema", "_architecture", "_checkpoint", "_history", "_network", "_takes_arrays")
+from fastmlp._training.parameters import PLAIN, RULES, Parameters, Settings
+from fastmlp._training.progress import Fitted
+from fastmlp._training.recipe import per_layer
+from fastmlp._training.splits import Split, usual_split
+from fastmlp._training.train import Hooks, Interrupted, train
 
 
 def takes_minibatches(model: "BaseMLP") -> bool:
@@ -26,7 +39,7 @@ def takes_minibatches(model: "BaseMLP") -> bool:
     return True
 
 
-class BaseMLP(Saveable, NetworkModel):
+class BaseMLP(Saveable, Attributes, Parameters, BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = RULES
     _plain: ClassVar[dict[str, Any]] = PLAIN
 
@@ -52,69 +65,105 @@ class BaseMLP(Saveable, NetworkModel):
         ``X_val`` replaces the held-out rows, and ``groups`` keeps each group on one side of them.
         ``callback(report)`` runs after each epoch; a true result stops the fit.
         """
-        (NONE | CALLABLE).check("callback", callback)
+        hooks = self._hooks()._replace(started=perf_counter(), listener=self._listener(callback))
         if X_val is None and (y_val is not None or sample_weight_val is not None):
             raise ValueError("y_val and sample_weight_val need X_val.")
         if X_val is not None and self.validation_split is not None:
             raise ValueError("Both X_val and validation_split choose the validation rows. Give one of them.")
-        validation = None if X_val is None else (X_val, y_val, sample_weight_val)
-        return self._fit(self._draft(self.warm_start), (X, y, sample_weight), validation, groups, callback)
-
-    def _draft(self, resumes: bool) -> Self:
-        check_all(self._rules, self)
-        if resumes and self._network is not None:
-            self._current_network()
-        draft: Self = self._copy()
-        if not resumes:
-            for name in vars(self):
-                if name in _PRIVATE_STATE or (name.endswith("_") and not name.startswith("_")):
-                    delattr(draft, name)
-        return draft
-
-    def _fit(
-        self,
-        draft: Self,
-        training: tuple[Any, Any, Any],
-        validation: tuple[Any, Any, Any] | None = None,
-        groups: Any = None,
-        callback: Callable[[EpochReport], Any] | None = None,
-        is_partial: bool = False,
-        n_total: float | None = None,
-    ) -> Self:
-        started = perf_counter()
-        (NONE | POSITIVE).check("n_total", n_total)
-        is_new = draft._network is None
-        data = Labelled(draft, *training, is_new)
-        extra = None if validation is None else Labelled(draft, *validation, False, "_val")
-        seed = seed_from(self.random_state) if is_new else draft._checkpoint.seed
-        is_float32 = self.precision is None and (
-            data.table.is_float32 if is_new else draft._architecture.dtype == "float32"
-        )
-        precision = precision_of(self.precision, is_float32, self.solver)
-        dtype = "float64" if precision == "float64" else "float32"
-        fit = Fit(
-            draft, prepare(draft, data, extra, groups, seed, dtype, is_partial), precision, seed, is_partial, n_total
-        )
-        try:
-            fit.run(callback, started)
-        except KeyboardInterrupt:
-            if fit.has_result:
-                self.__dict__ = draft.__dict__
-            raise
-        self.__dict__ = draft.__dict__
+        settings, start = self._starting(self.warm_start)
+        owner, model = type(self).__name__, None if start is None else start.model
+        data = read(X, y, sample_weight, groups, settings, owner, model)
+        if X_val is None:
+            split = usual_split(data, settings)
+        else:
+            apart = read(X_val, y_val, sample_weight_val, None, settings, owner, data, suffix="_val")
+            split = Split(data.kept, is_ours=False, apart=apart)
+        self._train(data, split, settings, start, hooks)
+        expects_to_converge = self.n_iter_no_change not in (None, math.inf) and not isinstance(self.max_iter, str)
+        if (reason := self.stop_reason_) in ("max_iter", "max_fun") and expects_to_converge:
+            message = f"Training reached {reason}={getattr(self, reason)} before it converged."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
+
+    def _partial_fit(self, X: Any, y: Any, weights: Any, n_total: float | None, classes: Array | None = None) -> Self:
+        (NONE | POSITIVE).check("n_total", n_total)
+        settings, start = self._starting(resumes=True)
+        settings.is_partial, settings.n_total = True, n_total
+        data = read(X, y, weights, None, settings, type(self).__name__, None if start is None else start.model, classes)
+        return self._train(data, Split(data.kept), settings, start, Hooks())
+
+    def _settings(self, **changes: Any) -> Settings:
+        check_all(self._rules, self)
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
+
+    def _starting(self, resumes: bool) -> tuple[Settings, Fitted | None]:
+        settings = self._settings()
+        if resumes and self._fitted is not None:
+            start = self._current()
+            settings.seed = resuming.seed_to_resume(start, settings)
+            return settings, start
+        settings.seed = seed_from(self.random_state)
+        if resumes and self._shown[0] is not None:
+            settings.initial_weights = [*self._shown[0], *(self._shown[1] or ())]
+        return settings, None
+
+    def _train(self, data: Dataset, split: Split, settings: Settings, start: Fitted | None, hooks: Hooks) -> Self:
+        try:
+            return self._show(train(data, split, settings, start, hooks))
+        except Interrupted as interrupted:
+            self._show(interrupted.fitted)
+            raise interrupted.__cause__ or interrupted from None
+
+    def _showing(self, fitted: Fitted) -> Self:
+        """A new estimator with these parameters."""
+        estimator = object.__new__(type(self))
+        estimator.__dict__.update(vars(self))
+        return estimator._show(fitted)
+
+    def _hooks(self) -> Hooks:
+        """Lets early stopping watch any scikit-learn scorer, which gets the rows as the user passed them."""
+        self._rules["scoring"].check("scoring", self.scoring)
+        if self.scoring in ("auto", *COMPILED_SCORING):
+            return Hooks()
+        scorer = get_scorer(self.scoring)
+        return Hooks(scorer=lambda fitted, data, rows: score_rows(scorer, self._showing(fitted), data, rows))
+
+    def _listener(self, callback: Any) -> Any:
+        (NONE | CALLABLE).check("callback", callback)
+
+        def listener(report: EpochReport, so_far: Callable[[], Fitted]) -> Any:
+            token = in_callback.set((self, cache(so_far)))
+            try:
+                return callback(report)
+            finally:
+                in_callback.reset(token)
+
+        return callback and listener
+
+    def _outputs(self, X: Any, output: Output, finish: Callable[[Model, Array], Array] | None = None) -> Array:
+        """The core's ``output`` for each row of X, passed through ``finish``."""
+        model = self._current().model
+        if model.takes_arrays and (values := model.network.predict_quickly(X, output)) is not None:
+            return values if finish is None else finish(model, values)
+        if finish is None:
+            return self._for_rows(X, model, lambda chunk: chunk.run(model, output))
+        return self._for_rows(X, model, lambda chunk: finish(model, chunk.run(model, output)))
+
+    def _for_rows(self, X: Any, model: Model, compute: Callable[[Chunk], Array], width: int = 1) -> Array:
+        return for_rows(X, [model], compute, type(self).__name__, self.n_threads, width)
 
     def hidden_activations(self, X: Any, layer: int = -1) -> Array:
         """The outputs of one hidden layer, without dropout: shape (rows, units)."""
-        self._current_network()
-        n_hidden = self.n_layers_ - 2
-        if not is_integer(layer) or not -n_hidden <= layer < n_hidden:
-            raise ValueError(f"layer is {layer!r}, but the network has {n_hidden} hidden layer(s).")
-        return self._outputs(X, Output.ACTIVATIONS, layer=layer % n_hidden)
+        model = self._current().model
+        hidden = model.architecture.sizes[1:-1]
+        if not is_integer(layer) or not -len(hidden) <= layer < len(hidden):
+            raise ValueError(f"layer is {layer!r}, but the network has {len(hidden)} hidden layer(s).")
+        layer %= len(hidden)
+        return self._for_rows(X, model, lambda chunk: chunk.run(model, Output.ACTIVATIONS, layer), hidden[layer])
 
     def sample_predictions(self, X: Any, n_samples: int, random_state: Any = None) -> Array:
         """Monte Carlo dropout: probabilities or values under fresh masks, of shape (n_samples, rows, ...)."""
-        self._current_network()
+        model = self._current().model
         COUNT.check("n_samples", n_samples)
         dropout = self.resolved_params_["dropout"] if isinstance(self.dropout, str) else self.dropout
         check_all({name: RULES[name] for name in ("dropout", "input_dropout")}, self)
@@ -123,36 +172,41 @@ class BaseMLP(Saveable, NetworkModel):
             raise ValueError(
                 "sample_predictions needs dropout or input_dropout above zero: all samples would be equal."
             )
-        generator = np.random.default_rng(seed_from(random_state))
-        for index in range(n_samples):
-            sampling = Sampling(rates, int(generator.integers(2**63)))
-            sample = self._outputs(X, Output.PREDICTION, self._shaped, sampling=sampling)
-            if index == 0:
-                require_memory(sample.nbytes * n_samples, "The result", "Draw fewer samples.")
-                samples = np.empty((n_samples, *sample.shape), sample.dtype)
-            samples[index] = sample
-        return samples
+        require_memory(4.0 * n_samples * self.n_outputs_, "The result", "Draw fewer samples.")
+        seeds = np.random.default_rng(seed_from(random_state)).integers(2**63, size=n_samples).tolist()
 
-    def _shaped(self, predictions: Array) -> Array:
-        return predictions
+        def samples(chunk: Chunk) -> Array:
+            draws = (chunk.run(model, Output.PREDICTION, sampling=Sampling(rates, seed)) for seed in seeds)
+            return np.stack([model.shaped(values) for values in draws], axis=1)
 
-    def _saved_attributes(self) -> dict[str, Any]:
-        if self._network is not None:
-            self._current_network()
-        return {name: value for name, value in vars(self).items() if name not in ("_network", "_takes_arrays")}
+        return np.moveaxis(self._for_rows(X, model, samples, n_samples * self.n_outputs_), 1, 0)
 
-    def _restore(self) -> None:
-        if not hasattr(self, "_architecture"):
+    def _state(self) -> Any:
+        return self._current() if self.__sklearn_is_fitted__() else self._shown
+
+    def _set_state(self, state: Any) -> None:
+        if not isinstance(state, Fitted):
+            self._shown = state or (None, None)
             return
-        arrays, architecture = self._assigned_weights(self._architecture)
-        self._architecture.check(self._checkpoint)
-        if architecture.sizes != self._architecture.sizes or self.n_features_in_ != self._schema.n_columns:
-            raise ValueError("its weights do not fit its architecture")
-        self._schema.check(architecture.sizes[0] if architecture.encoding is None else architecture.encoding.n_columns)
-        self._publish(arrays)
+        state.check()
+        if (state.model.target.classes is None) != hasattr(self, "loss"):
+            raise ValueError("its model is for another task")
+        self._show(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.preprocess is not None
         return tags
+
+
+def score_rows(scorer: Any, estimator: Any, data: Dataset, rows: Array | None) -> float:
+    """A scorer that takes no weights goes without them, as in scikit-learn's searches."""
+    rows = data.rows if rows is None else rows
+    weights = {"sample_weight": pick(data.weights, rows)} if data.weights is not None and _takes_weights(scorer) else {}
+    return float(scorer(estimator, data.table.take(rows), unboxed(data.y[rows]), **weights))
+
+
+def _takes_weights(scorer: Any) -> bool:
+    parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters
+    return "sample_weight" in parameters or any(each.kind == each.VAR_KEYWORD for each in parameters.values())

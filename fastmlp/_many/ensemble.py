@@ -1,32 +1,32 @@
 """``MLPEnsembleClassifier`` and ``MLPEnsembleRegressor``."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy.special import entr
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from fastmlp._checks import COUNT, FRACTION, JOBS, SPLITTER, VERBOSITY, check_all, one_of, seed_from
 from fastmlp._core.records import Array
-from fastmlp._estimators import defaults
-from fastmlp._estimators.chunks import in_chunks
-from fastmlp._estimators.classifier import MLPClassifier
+from fastmlp._estimators.classifier import Classifies, MLPClassifier
 from fastmlp._estimators.regressor import MLPRegressor
-from fastmlp._estimators.targets import middle_r2
-from fastmlp._many import intervals, resampling
-from fastmlp._many.members import Data, HeldOut, Part, fit_on, held_out_outputs, outputs_of, pooled, refitted
+from fastmlp._many.intervals import learn_spread
+from fastmlp._many.members import Data, HeldOut, Member, pooled, refitted, trained
 from fastmlp._many.workers import Workers
+from fastmlp._model.mixture import Mixture, Spread
+from fastmlp._model.model import Model
+from fastmlp._model.prediction import Chunk, for_rows
 from fastmlp._saving.saveable import Saveable, public
-from fastmlp._table.frames import Table
+from fastmlp._training import defaults, splits
+from fastmlp._training.dataset import Dataset, check_order, pick
+from fastmlp._training.targets import middle_r2
 
-CHUNK_ROWS = 2**16
 RULES = {
     "n_estimators": COUNT,
     "resample": one_of("folds", "bootstrap", None) | SPLITTER,
@@ -36,7 +36,7 @@ RULES = {
 
 
 @dataclass(eq=False, repr=False)
-class Ensemble(Saveable, BaseEstimator, ABC):
+class Ensemble(Saveable, BaseEstimator):
     """Parameters
     ----------
     estimator : estimator or None
@@ -62,6 +62,7 @@ class Ensemble(Saveable, BaseEstimator, ABC):
     verbose: bool | None = None
 
     _member_type: ClassVar[Any]
+    _fitted = cast(Any, None)  # its members and their Mixture
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """``groups`` keeps each group on one side of every member's split."""
@@ -69,125 +70,137 @@ class Ensemble(Saveable, BaseEstimator, ABC):
         template = self._template()
         if not isinstance(template, self._member_type):
             raise TypeError(f"estimator must be a fastmlp.{self._member_type.__name__}; got {template!r}.")
-        data = Data(template, X, y, sample_weight, groups)
+        data = Data([template], type(self).__name__, X, y, sample_weight, groups)
         seed = seed_from(template.random_state if self.random_state is None else self.random_state)
-        parts = self._parts(data, template, seed)
+        parts = self._splits(data.main, template, seed)
         seeds = np.random.default_rng(seed).integers(2**32, size=len(parts)).tolist()
-        refit = template.refit
-        if refit == "auto":  # a bootstrap's or a splitter's rows are the user's choice
-            refit = "continue" if self.resample in ("folds", None) and defaults.may_continue(template) else False
-        tasks = []
-        for index, (own_seed, part) in enumerate(zip(seeds, parts, strict=True)):
-            params = defaults.member_params(len(data.rows), index) if self.estimator is None else {}
-            tasks.append((clone(template).set_params(random_state=own_seed, **params), part, refit))
+        members = []
+        for index, (own_seed, split) in enumerate(zip(seeds, parts, strict=True)):
+            params = defaults.member_params(len(data.main.rows), index) if self.estimator is None else {}
+            members.append(Member(clone(template).set_params(random_state=own_seed, **params), split))
         with Workers(data, self.n_jobs, self.verbose, template.verbose) as workers:
-            members, outputs = zip(*workers.map(_fit_member, tasks), strict=True)
-            held_out = pooled(data, parts, list(outputs))
-            return self._assemble(workers, data, list(members), np.ones(len(members)), held_out, seed)
+            members = workers.map(_fit_member, members)
+            held_out = pooled(members, len(data.main.y))
+            return self._assemble(workers, data, members, np.ones(len(members)), held_out, seed)
 
     def _template(self) -> Any:
         return self._member_type() if self.estimator is None else self.estimator
 
-    def _parts(self, data: Data, template: Any, seed: int) -> list[Part]:
+    def _splits(self, data: Dataset, template: Any, seed: int) -> list[splits.Split]:
         if self.resample == "folds":
-            return resampling.folds(data, self.n_estimators, seed)
+            return splits.folds(data, self.n_estimators, seed)
         if self.resample == "bootstrap":
-            return resampling.bootstrap(data, self.n_estimators, seed)
+            return splits.bootstrap(data, self.n_estimators, seed)
         if self.resample is not None:
-            return resampling.from_splitter(data, self.resample)
-        if template.validation_split is not None:
-            return resampling.from_splitter(data, template.validation_split)[-1:] * self.n_estimators
-        fraction = defaults.validation_fraction(template, len(data.rows)) if defaults.holds_out(template) else 0
-        return [resampling.hold_out(data, fraction, seed)] * self.n_estimators
+            return splits.from_splitter(data, self.resample)
+        return [splits.usual_split(data, template._settings(seed=seed))] * self.n_estimators
 
     def _assemble(
         self,
         workers: Workers,
         data: Data,
-        members: list[Any],
+        members: list[Member],
         weights: Array,
         held_out: HeldOut,
         seed: int,
         deadline: float = math.inf,
     ) -> Self:
-        fitted = {"estimators_": members, "weights_": weights / weights.sum()}
-        fitted |= {name: value for name, value in vars(members[0]).items() if name.endswith("_in_")}
-        fitted |= self._learn_from(data, members[0], held_out)
-        if data.classes is None:
-            fitted["_spread"] = intervals.learn_spread(workers, data, held_out, members[0], seed, deadline)
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(fitted)
+        classes, estimators = data.main.target.classes, []
+        for member in members:  # one that comes from another process has a copy of the schema
+            model = replace(member.fitted.model, schema=data.of(member.estimator).schema)
+            estimators.append(member._replace(fitted=member.fitted._replace(model=model)).published())
+        spread = learn_spread(workers, data, held_out, seed, deadline) if classes is None else None
+        score = None if held_out is None else _score(data.main, *held_out)
+        self._fitted = estimators, Mixture(weights / weights.sum(), classes, score, spread)
         return self
 
-    @abstractmethod
-    def _learn_from(self, data: Data, member: Any, held_out: HeldOut) -> dict[str, Any]:
-        """The fitted attributes that come from the held-out rows."""
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
 
-    def _combine(self, X: Any, combine: Callable[[Array, Any], Array]) -> Array:
-        """``combine(every member's outputs, their rows of X)``, a chunk of rows at a time."""
-        check_is_fitted(self)
-        table, classes = Table(X), getattr(self, "classes_", None)
+    def _current(self) -> tuple[list[Any], Mixture]:
+        if self._fitted is None:
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+        return self._fitted
 
-        def compute(first: int) -> Array:
-            rows = X if table.shape[0] <= CHUNK_ROWS else table.take(slice(first, first + CHUNK_ROWS))
-            return combine(np.array([outputs_of(member, rows, classes) for member in self.estimators_]), rows)
+    estimators_ = property(lambda self: self._current()[0])
+    weights_ = property(lambda self: self._current()[1].weights)
+    oob_score_ = property(lambda self: self._current()[1].oob_score)
+    columns_ = property(lambda self: self.estimators_[0].columns_)
+    n_features_in_ = property(lambda self: self.estimators_[0].n_features_in_)
+    feature_names_in_ = property(lambda self: self.estimators_[0].feature_names_in_)
 
-        return in_chunks(table.shape[0], CHUNK_ROWS, compute)
+    def _for_rows(self, X: Any, compute: Callable[[Mixture, list[Model], Chunk], Array], width: int = 1) -> Array:
+        members, mixture = self._current()
+        models = [member._current().model for member in members]
+        readers = models + ([] if mixture.spread is None else mixture.spread.models)
+        owner, n_threads = type(self).__name__, members[0].n_threads
+        return for_rows(X, readers, lambda chunk: compute(mixture, models, chunk), owner, n_threads, width)
 
-    def _mean(self, outputs: Array, _: Any = None) -> Any:
-        return sum(weight * values for weight, values in zip(self.weights_, outputs, strict=True))
+    def _state(self) -> Any:
+        return self._fitted
 
-    def _restore(self) -> None:
-        members = getattr(self, "estimators_", [])
-        if len(members) != len(getattr(self, "weights_", [])) or not all(
-            isinstance(m, self._member_type) for m in members
-        ):
-            raise ValueError("its members do not fit it")
+    def _set_state(self, state: Any) -> None:
+        if state is not None:
+            members, mixture = state
+            if not all(isinstance(member, self._member_type) for member in members):
+                raise ValueError("its members do not fit it")
+            mixture.check([member._current().model for member in members])
+            self._fitted = members, mixture
 
     def __sklearn_tags__(self) -> Any:
         return get_tags(self._template())
 
 
-def _fit_member(data: Data, task: tuple[Any, Part, bool | str]) -> tuple[Any, Array | None]:
-    """The held-out outputs are taken before any refit trains on those rows."""
-    estimator, part, refit = task
-    member = fit_on(data, estimator, part, refit=False)
-    outputs = held_out_outputs(data, member, part)
-    if refit and member.early_stopping and outputs is not None:
-        member = refitted(data, member, part, refit)
-    return member, outputs
+def _fit_member(data: Data, member: Member) -> Member:
+    return refitted(data, trained(data, member))
 
 
-@public
-class MLPEnsembleClassifier(ClassifierMixin, Ensemble):
-    __doc__ = f"The mean of several classifiers' probabilities.\n\n    {Ensemble.__doc__}"
-    _member_type = MLPClassifier
-
-    def predict(self, X: Any) -> Array:
-        return self._combine(X, lambda outputs, _: _labels(self._mean(outputs), self.classes_, self._is_multilabel))
-
-    def predict_proba(self, X: Any) -> Array:
-        return self._combine(X, self._mean)
-
-    def predict_uncertainty(self, X: Any) -> Array:
-        """The members' disagreement for each row: the entropy of their mean less their mean entropy, in nats."""
-
-        def entropy(chances: Array) -> Array:
-            return (entr(chances) + self._is_multilabel * entr(np.maximum(1 - chances, 0))).sum(axis=-1)
-
-        return self._combine(X, lambda p, _: np.maximum(entropy(self._mean(p)) - self._mean(entropy(p)), 0))
-
-    def _learn_from(self, data: Data, member: Any, held_out: HeldOut) -> dict[str, Any]:
-        is_multilabel, score = data.y.ndim == 2, None
-        if held_out is not None:
-            rows, chances = held_out
-            guesses = _labels(chances, np.arange(chances.shape[1]), is_multilabel)
-            score = float(accuracy_score(data.numbers[rows], guesses, sample_weight=data.weights_of(rows)))
-        return {"classes_": data.classes, "_is_multilabel": is_multilabel, "oob_score_": score}
+def _score(data: Dataset, rows: Array, predictions: Array) -> float:
+    """The accuracy or R2."""
+    truth, weights = data.numbers[rows], pick(data.weights, rows)
+    if data.target.classes is None:
+        return middle_r2(data.y[rows].astype(float), predictions, weights, data.target)
+    guesses = _labels(predictions, np.arange(predictions.shape[1]), data.target.is_multilabel)
+    return float(accuracy_score(truth, guesses, sample_weight=weights))
 
 
 def _labels(chances: Array, classes: Array, is_multilabel: bool) -> Array:
     return (chances > 0.5).astype(int) if is_multilabel else classes[chances.argmax(axis=1)]
+
+
+@public
+class MLPEnsembleClassifier(Classifies, Ensemble):
+    __doc__ = f"The mean of several classifiers' probabilities.\n\n    {Ensemble.__doc__}"
+    _member_type = MLPClassifier
+
+    classes_ = property(lambda self: self._current()[1].classes)
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class, or a 0/1 matrix of labels."""
+
+        def labels(mixture: Mixture, models: list[Model], chunk: Chunk) -> Array:
+            return _labels(mixture.mean(models, chunk), self.classes_, models[0].target.is_multilabel)
+
+        return self._for_rows(X, labels)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Shape (rows, classes), in the order of ``classes_``."""
+        return self._for_rows(X, Mixture.mean)
+
+    def predict_uncertainty(self, X: Any) -> Array:
+        """The members' disagreement for each row: the entropy of their mean less their mean entropy, in nats."""
+
+        def information(mixture: Mixture, models: list[Model], chunk: Chunk) -> Array:
+            def entropy(chances: Any) -> Array:
+                return (entr(chances) + models[0].target.is_multilabel * entr(np.maximum(1 - chances, 0))).sum(axis=1)
+
+            mean: Any = 0
+            mean_entropy: Any = 0
+            for weight, chances in mixture.outputs(models, chunk):
+                mean, mean_entropy = mean + weight * chances, mean_entropy + weight * entropy(chances)
+            return np.maximum(entropy(mean) - mean_entropy, 0)
+
+        return self._for_rows(X, information)
 
 
 @public
@@ -198,46 +211,44 @@ class MLPEnsembleRegressor(RegressorMixin, Ensemble):
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """``return_std`` adds the whole predictive deviation, noise included."""
         if not return_std:
-            return self._combine(X, self._mean)
-        both = self._combine(X, lambda outputs, rows: np.stack(self._mean_and_deviation(outputs, rows), axis=-1))
+            return self._for_rows(X, Mixture.mean)
+        both = self._with_deviations(X, lambda mean, deviation: [mean, deviation])
         return both[..., 0], both[..., 1]
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Lower and upper bounds: shape (rows, 2), or (rows, outputs, 2)."""
         FRACTION.check("coverage", coverage)
-        reach = intervals.deviations_to_cover(self._calibration(), coverage)
-
-        def bounds(outputs: Array, rows: Any) -> Array:
-            mean, deviation = self._mean_and_deviation(outputs, rows)
-            return np.stack([mean - reach * deviation, mean + reach * deviation], axis=-1)
-
-        return self._combine(X, bounds)
+        reach = self._spread().deviations_to_cover(coverage)
+        floors = self.estimators_[0]._current().model.target.floors
+        lowest = -np.inf if floors is None else floors
+        return self._with_deviations(X, lambda mean, std: [np.maximum(mean - reach * std, lowest), mean + reach * std])
 
     def predict_uncertainty(self, X: Any) -> Array:
         """The members' disagreement alone: the standard deviation of their predictions."""
-        return self._combine(X, self._disagreement)
+        return self._for_rows(X, lambda mixture, *rest: mixture.mean_and_disagreement(*rest)[1], self._width)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², of the middle quantile if there are several."""
-        return middle_r2(y, self.predict(X), sample_weight, self.estimators_[0])
+        check_order(X, y=y, sample_weight=sample_weight)
+        return middle_r2(y, self.predict(X), sample_weight, self.estimators_[0]._current().model.target)
 
-    def _disagreement(self, outputs: Array, _: Any = None) -> Array:
-        return np.sqrt(self._mean(np.square(outputs - self._mean(outputs))))
+    @property
+    def _width(self) -> int:
+        return int(len(self.estimators_) * self.estimators_[0].n_outputs_)
 
-    def _mean_and_deviation(self, outputs: Array, rows: Any) -> tuple[Array, Array]:
-        return self._mean(outputs), intervals.deviations(self._calibration(), rows, self._disagreement(outputs))
+    def _with_deviations(self, X: Any, pair: Callable[[Array, Array], list[Array]]) -> Array:
+        spread = self._spread()
 
-    def _calibration(self) -> dict[str, Any]:
-        check_is_fitted(self)
-        if self._spread is None:
+        def compute(mixture: Mixture, models: list[Model], chunk: Chunk) -> Array:
+            mean, disagreement = mixture.mean_and_disagreement(models, chunk)
+            return np.stack(pair(mean, spread.deviations(chunk, disagreement)), axis=-1)
+
+        return self._for_rows(X, compute, self._width)
+
+    def _spread(self) -> Spread:
+        if (spread := self._current()[1].spread) is None:
             raise ValueError(
                 "Intervals and return_std need held-out rows (use resample='folds'), and members that predict one"
                 " value for each target, not a sequence of quantiles."
             )
-        return self._spread
-
-    def _learn_from(self, data: Data, member: Any, held_out: HeldOut) -> dict[str, Any]:
-        if held_out is None:
-            return {"oob_score_": None}
-        rows, predictions = held_out
-        return {"oob_score_": middle_r2(data.numbers[rows], predictions, data.weights_of(rows), member)}
+        return spread

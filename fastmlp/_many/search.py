@@ -9,7 +9,6 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -20,6 +19,7 @@ from fastmlp._checks import (
     JOBS,
     NONE,
     POSITIVE,
+    SPLITTER,
     VERBOSITY,
     Rule,
     check_all,
@@ -29,14 +29,14 @@ from fastmlp._checks import (
 )
 from fastmlp._core.records import Array
 from fastmlp._estimators.base import BaseMLP
-from fastmlp._many import resampling
 from fastmlp._many.ensemble import MLPEnsembleClassifier, MLPEnsembleRegressor
-from fastmlp._many.members import Data, Part, fit_on, refitted
+from fastmlp._many.members import Data, Member, refitted, trained
 from fastmlp._many.selection import select
 from fastmlp._many.space import candidates
 from fastmlp._many.trials import Plan, Trial, bars_from, run_trial
 from fastmlp._many.workers import Workers
 from fastmlp._saving.saveable import public
+from fastmlp._training import splits
 from fastmlp._training.divergence import DivergenceError
 
 VALIDATION_FRACTION = 0.2
@@ -49,6 +49,7 @@ RULES = {
     "strategy": one_of("random", "grid"),
     "n_trials": COUNT,
     "max_time": NONE | POSITIVE,
+    "cv": NONE | COUNT | SPLITTER | Rule("an iterable of splits", lambda x: np.iterable(x) and not isinstance(x, str)),
     "refit": BOOLEAN,
     "n_jobs": JOBS,
     "verbose": VERBOSITY,
@@ -66,12 +67,12 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
     param_distributions : dict, list of dicts, or None
         As in scikit-learn's searches. None is a default space, whose first trial is the estimator as given.
     strategy : {"random", "grid"}
-        A grid runs all its points, whatever ``n_trials``.
+        A grid runs all its points in full, whatever ``n_trials``.
     n_trials : int
     max_time : float or None
         Seconds for the whole search.
     scoring : scikit-learn scorer or None
-        None is accuracy, or R².
+        None compares trials by minus the log loss, or by R².
     cv : int, splitter, iterable of splits, or None
         None holds out a fifth of the rows, or uses the estimator's ``validation_split``.
     refit : bool
@@ -98,11 +99,12 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
         started, allowed = time.time(), self.max_time or math.inf
         check_all(RULES, self)
         seed = seed_from(self.estimator.random_state if self.random_state is None else self.random_state)
-        data = Data(self.estimator, X, y, sample_weight, groups)
         points = candidates(self.estimator, self.param_distributions, self.strategy, self.n_trials, seed)
         estimators = [self._estimator_at(point, index, seed) for index, point in enumerate(points)]
-        parts = self._parts(data, seed)
-        plan = Plan(None, parts, check_scoring(self.estimator, self.scoring), {}, started + TRIALS_SHARE * allowed)
+        data = Data(estimators, type(self).__name__, X, y, sample_weight, groups)
+        by_log_loss = self.scoring is None and is_classifier(self.estimator)
+        scorer = None if by_log_loss else check_scoring(self.estimator, self.scoring)
+        plan = Plan(None, self._splits(data, seed), self.cv is None, scorer, {}, started + TRIALS_SHARE * allowed)
 
         trials: dict[int, Trial] = {}
         try:
@@ -110,11 +112,11 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
                 self._run_trials(workers, plan, estimators, trials)
                 if not _ranked(trials):
                     raise _no_result(trials)
-                self._conclude(workers, data, parts[0], points, trials, seed, started + allowed)
+                self._conclude(workers, data, points, trials, seed, started + allowed)
         except KeyboardInterrupt:
             if _ranked(trials):
                 with Workers(data, 1, False, False) as workers:
-                    self._conclude(workers, data, parts[0], points, trials, seed, deadline=0)
+                    self._conclude(workers, data, points, trials, seed, deadline=0)
             raise
         return self
 
@@ -123,27 +125,25 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
         if index > 0 or estimator.random_state is None:  # different seeds make a better ensemble
             estimator.set_params(random_state=(seed + index) % 2**32)
         estimator.set_params(**point)
-        check_all(estimator._rules, estimator)
-        return estimator
+        return estimator.set_params(random_state=seed_from(estimator.random_state))
 
-    def _parts(self, data: Data, seed: int) -> list[Part]:
-        if self.cv is not None:
-            is_count = is_integer(self.cv)
-            parts = (
-                resampling.folds(data, self.cv, seed) if is_count else resampling.from_splitter(data, check_cv(self.cv))
-            )
-            parts = [part._replace(validates=False) for part in parts]
+    def _splits(self, data: Data, seed: int) -> list[splits.Split]:
+        main = data.main
+        if is_integer(self.cv):
+            parts = splits.folds(main, self.cv, seed)
+        elif self.cv is not None:
+            parts = splits.from_splitter(main, self.cv)
         elif self.estimator.validation_split is not None:
-            parts = resampling.from_splitter(data, self.estimator.validation_split)[-1:]
+            parts = splits.from_splitter(main, self.estimator.validation_split)[-1:]
         else:
-            parts = [resampling.hold_out(data, VALIDATION_FRACTION, seed)]
-        if not all(len(part.held_out) for part in parts):
-            raise ValueError(f"Too few rows to hold any out for comparing trials: n_samples={len(data.rows)}.")
+            parts = [splits.hold_out(main, main.kept, VALIDATION_FRACTION, seed)]
+        if not all(part.validates for part in parts):
+            raise ValueError(f"Too few rows to hold any out for comparing trials: n_samples={len(main.rows)}.")
         return parts
 
     def _run_trials(self, workers: Workers, plan: Plan, estimators: list[Any], trials: dict[int, Trial]) -> None:
-        """The first quarter run in full, and set the bar for the rest."""
-        n_first = max(len(estimators) // 4, 4)
+        """The first quarter run in full, and set the bar for the rest. A grid has no bar."""
+        n_first = len(estimators) if self.strategy == "grid" else max(len(estimators) // 4, 4)
         for offset, wave in ((0, estimators[:n_first]), (n_first, estimators[n_first:])):
             bars = bars_from([trials[index] for index in sorted(trials)])
             plans = [plan._replace(estimator=estimator, bars=bars) for estimator in wave]
@@ -151,13 +151,12 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
                 if trial is not None:
                     trials[offset + index] = trial
                 for dropped in _ranked(trials)[KEPT_TRIALS:]:
-                    trials[dropped] = trials[dropped]._replace(models=[], held_out=None)
+                    trials[dropped] = trials[dropped]._replace(members=[], held_out=None)
 
     def _conclude(
         self,
         workers: Workers,
         data: Data,
-        part: Part,
         points: list[dict[str, Any]],
         trials: dict[int, Trial],
         seed: int,
@@ -167,23 +166,23 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
         best = ranked[0]
         held_out: list[Any] = [trials[index].held_out for index in ranked]
         rows, outputs = held_out[0][0], [values for _, values in held_out]
-        counts = select(data, rows, outputs, trials[best].models[0])
-        mixed = sum(count * values for count, values in zip(counts, outputs, strict=True)) / counts.sum()
-        chosen = {ranked[i]: counts[i] for i in np.argsort(-counts, kind="stable") if counts[i]}
+        shares, mixed = select(data.main, rows, outputs, trials[best].members[0].estimator, seed)
+        chosen = {ranked[i]: shares[i] for i in np.argsort(-shares, kind="stable") if shares[i]}
 
-        models = {index: trials[index].models for index in (best, *chosen)}
+        kept = {index: trials[index].members for index in (best, *chosen)}
         if self.refit:
-            tasks = [(trials[index], part, deadline) for index in models]
-            for index, model in zip(list(models), workers.map(_refit, tasks), strict=True):
-                models[index] = models[index] if model is None else [model]
+            tasks = [(trials[index], self.cv is None, deadline) for index in kept]
+            for index, member in zip(list(kept), workers.map(_on_all_rows, tasks), strict=True):
+                kept[index] = kept[index] if member is None else [member]
 
-        members = [model for index in chosen for model in models[index]]
-        weights = np.array([count / len(models[index]) for index, count in chosen.items() for _ in models[index]])
+        members = [member for index in chosen for member in kept[index]]
+        weights = np.array([share / len(kept[index]) for index, share in chosen.items() for _ in kept[index]])
         ensemble = (MLPEnsembleClassifier if is_classifier(self.estimator) else MLPEnsembleRegressor)(self.estimator)
         self.ensemble_ = ensemble._assemble(workers, data, members, weights, (rows, mixed), seed, deadline)
         self.cv_results_ = _results(points, trials)
         self.best_index_ = sorted(trials).index(best)
-        self.best_params_, self.best_score_, self.best_estimator_ = points[best], trials[best].score, models[best][0]
+        self.best_params_, self.best_score_, winner = points[best], trials[best].score, kept[best][0]
+        self.best_estimator_ = winner.estimator._showing(winner.fitted)
 
     def predict(self, X: Any, **options: Any) -> Any:
         return self._best.predict(X, **options)
@@ -201,7 +200,7 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
         return self._best.decision_function(X)
 
     def score(self, X: Any, y: Any, **options: Any) -> float:
-        """The best estimator's score, by ``scoring``."""
+        """The best estimator's score, by ``scoring``; without it, the accuracy or R²."""
         return float(check_scoring(self._best, self.scoring)(self._best, X, y, **options))
 
     @property
@@ -210,6 +209,7 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
         return self.best_estimator_
 
     classes_ = property(lambda self: self._best.classes_)
+    columns_ = property(lambda self: self._best.columns_)
     n_features_in_ = property(lambda self: self._best.n_features_in_)
     feature_names_in_ = property(lambda self: self._best.feature_names_in_)
 
@@ -219,7 +219,7 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
 
 def _ranked(trials: dict[int, Trial]) -> list[int]:
     """The trials that have a model, the best first."""
-    usable = [index for index, trial in trials.items() if trial.models and not math.isnan(trial.score)]
+    usable = [index for index, trial in trials.items() if trial.members and not math.isnan(trial.score)]
     return sorted(usable, key=lambda index: (-trials[index].score, index))
 
 
@@ -231,19 +231,19 @@ def _no_result(trials: dict[int, Trial]) -> ValueError:
     return ValueError("scoring gave NaN for every trial. Use more rows, or another scoring.")
 
 
-def _refit(data: Data, task: tuple[Trial, Part, float]) -> Any:
-    """The model trained on all rows, or None where the trial's own model must serve."""
-    trial, part, deadline = task
-    model = trial.models[0]
+def _on_all_rows(data: Data, task: tuple[Trial, bool, float]) -> Member | None:
+    """None where the trial's own models must serve."""
+    trial, has_stopped, deadline = task
+    member = trial.members[0]
+    estimator = member.estimator
     if (left := deadline - time.time()) < REFIT_COST * trial.seconds:
         return None
-    limits: dict[str, Any] = {"max_time": left} if left < (model.max_time or math.inf) else {}
-    kind = "continue" if model.refit in ("auto", "continue") else True
     try:
-        if part.validates and model.early_stopping:
-            return refitted(data, model, part, kind, **limits)
-        limits |= {} if model.early_stopping else {"validation_split": None}
-        return fit_on(data, model, Part(data.rows, resampling.NO_ROWS), refit=kind, **limits)
+        if not (has_stopped and estimator.early_stopping):
+            settings = member.settings(**{} if estimator.early_stopping else {"validation_split": None})
+            limits = {"max_time": left} if left < (estimator.max_time or math.inf) else {}
+            member = trained(data, Member(estimator, splits.usual_split(data.of(estimator), settings)), **limits)
+        return refitted(data, member, deadline, refit="continue" if estimator.refit in ("auto", "continue") else True)
     except DivergenceError:
         return None
 

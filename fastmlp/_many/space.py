@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import loguniform
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-from fastmlp._estimators.defaults import NEED_MINIBATCHES
+from fastmlp._training.defaults import NEED_MINIBATCHES
 
 MOST_GRID_POINTS = 100_000
 

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastmlp._many.members import Data, HeldOut, Part, fit_on, held_out_outputs, pooled
+from fastmlp._estimators.base import score_rows
+from fastmlp._many.members import Data, HeldOut, Member, pooled, trained
+from fastmlp._many.selection import cost_on
 from fastmlp._training.divergence import DivergenceError
 from fastmlp._training.monitor import EpochReport
+from fastmlp._training.splits import Split, split_within
 
 RUNGS = (5, 15, 45, 135)  # epochs
 
@@ -18,8 +21,9 @@ Standing = tuple[float, float]
 
 class Plan(NamedTuple):
     estimator: Any
-    parts: list[Part]
-    scorer: Any
+    splits: list[Split]
+    stops_on_them: bool  # or never sees their held-out rows
+    scorer: Any  # None for minus the log loss
     bars: dict[int, Standing]  # by rung
     deadline: float  # on the wall clock, which a cluster shares
 
@@ -28,9 +32,9 @@ class Trial(NamedTuple):
     status: str  # "finished", "pruned", "diverged" or "out_of_time"
     seconds: float
     standings: dict[int, Standing]
-    scores: list[float]  # for each part
+    scores: list[float]  # for each split
     resolved: dict[str, Any]  # what "auto" became
-    models: list[Any]
+    members: list[Member]
     held_out: HeldOut = None
 
     @property
@@ -57,7 +61,7 @@ def run_trial(data: Data, plan: Plan) -> Trial | None:
     standings: dict[int, Standing] = {}
     best = (-math.inf, -math.inf)
 
-    def is_hopeless(report: EpochReport) -> bool:
+    def is_hopeless(report: EpochReport, _: Any) -> bool:
         nonlocal best
         if report.validation_loss is None or report.validation_score is None:
             return False
@@ -67,31 +71,28 @@ def run_trial(data: Data, plan: Plan) -> Trial | None:
         bar = plan.bars.get(report.epoch)
         return bar is not None and best[0] < bar[0] and best[1] < bar[1]
 
-    models: list[Any] = []
-    scores, outputs = [], []
-    for part in plan.parts:
-        seconds = min(
-            (plan.deadline - time.time()) / (len(plan.parts) - len(models)), plan.estimator.max_time or math.inf
-        )
+    dataset, members, scores = data.of(plan.estimator), list[Member](), []
+    for split in plan.splits:
+        member, rows = Member(plan.estimator, split), split.held_out
+        assert rows is not None
+        seconds = (plan.deadline - time.time()) / (len(plan.splits) - len(members))
+        seconds = min(seconds, plan.estimator.max_time or math.inf)
         limits = {"max_time": max(seconds, 1e-3)} if math.isfinite(seconds) else {}
+        own = split if plan.stops_on_them else split_within(dataset, split.training, member.settings())
         try:
-            model = fit_on(data, plan.estimator, part, callback=None if models else is_hopeless, refit=False, **limits)
+            member = trained(data, member._replace(split=own), None if members else is_hopeless, **limits)
         except DivergenceError:
             return Trial("diverged", time.time() - started, {}, [], {}, [])
-        weights = {} if data.weights is None else {"sample_weight": data.weights_of(part.held_out)}
-        scores.append(float(plan.scorer(model, data.take(part.held_out), data.y[part.held_out], **weights)))
-        if model.stop_reason_ == "callback":
-            return Trial("pruned", time.time() - started, standings, scores, model.resolved_params_, [])
-        models.append(model)
-        outputs.append(held_out_outputs(data, model, part))
-    was_cut = math.isfinite(plan.deadline) and any(model.stop_reason_ == "max_time" for model in models)
-    status = "out_of_time" if was_cut else "finished"
-    return Trial(
-        status,
-        time.time() - started,
-        standings,
-        scores,
-        model.resolved_params_,
-        models,
-        pooled(data, plan.parts, outputs),
-    )
+        if not plan.stops_on_them:
+            member = member._replace(split=split, predictions=member.fitted.model.predict_rows(dataset.X, rows))
+        if plan.scorer is None:
+            scores.append(-cost_on(dataset, rows, plan.estimator)(member.predictions))
+        else:
+            scores.append(score_rows(plan.scorer, member.published(), dataset, rows))
+        summary = member.fitted.progress.summary
+        if summary.stop_reason == "callback":
+            return Trial("pruned", time.time() - started, standings, scores, summary.resolved, [])
+        members.append(member)
+    was_cut = math.isfinite(plan.deadline) and any(m.fitted.progress.summary.stop_reason == "max_time" for m in members)
+    status, held_out = "out_of_time" if was_cut else "finished", pooled(members, len(dataset.y))
+    return Trial(status, time.time() - started, standings, scores, summary.resolved, members, held_out)

@@ -1,7 +1,7 @@
 """Runs many fits on threads over one copy of the data, or on joblib's active backend, such as Dask."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from contextvars import copy_context
 from threading import Event
 from typing import Any, NamedTuple, Self
@@ -39,10 +39,8 @@ class Workers:
         self.n_jobs = n_jobs
         if self.is_local:
             self.n_jobs = min(n_jobs, allowed_cores()) if n_jobs > 0 else max(allowed_cores() + 1 + n_jobs, 1)
-        with ExitStack() as undo:
-            client = getattr(backend, "client", None)
-            self.data = data if client is None else _scatter(client, data, undo)
-            self._undo = undo.pop_all()
+        client = getattr(backend, "client", None)
+        self.data = data if client is None else _placed(client, data)
         self.cancelled = Event() if self.is_local else None
         verbose = True if verbose is None and estimator_is_verbose else verbose
         self.bar = tqdm(total=0, unit="fit", disable=None if verbose is None else not verbose)
@@ -54,7 +52,6 @@ class Workers:
         if self.cancelled is not None:
             self.cancelled.set()
         self.bar.close()
-        self._undo.close()
 
     def as_completed(self, job: Job, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         """Each task's position and result. Cores go to tasks first, and to a task's own threads second."""
@@ -66,7 +63,9 @@ class Workers:
             crew = Crew(allowed_cores(), n_jobs, set(range(len(tasks))), self.cancelled)
         self.bar.total = (self.bar.total or 0) + len(tasks)
         calls = (delayed(_call)(job, self.data, *numbered, crew) for numbered in enumerate(tasks))
-        for result in Parallel(n_jobs, prefer="threads", return_as="generator_unordered", batch_size=1)(calls):
+        # Dask lets a worker keep its copy of the data only while tasks wait for it, so it gets them all at once.
+        options = {"batch_size": 1, "pre_dispatch": "2*n_jobs" if self.is_local else "all"}
+        for result in Parallel(n_jobs, prefer="threads", return_as="generator_unordered", **options)(calls):
             self.bar.update()
             yield result
 
@@ -75,12 +74,15 @@ class Workers:
         return [results[index] for index in range(len(tasks))]
 
 
-def _scatter(client: Any, data: Any, undo: ExitStack) -> Any:
-    """Sends the data to each Dask worker once, and not with each batch of tasks."""
-    if client.amm.running():  # this memory manager would drop a worker's copy between two tasks
-        client.amm.stop()
-        undo.callback(client.amm.start)
-    return client.scatter([data], broadcast=True, hash=False)[0]
+def _placed(client: Any, data: Any) -> Any:
+    """As a task's result, the data is sent once, needs no worker yet, and outlives any worker that is retired."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(_itself, data, pure=False)
+
+
+def _itself(data: Any) -> Any:
+    return data
 
 
 def _call(job: Job, data: Any, index: int, task: Any, crew: Crew) -> tuple[int, Any]:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import uuid
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,13 @@ DOCUMENT = "fastmlp.json"
 def write(state: Any, path: str | os.PathLike[str]) -> None:
     """Atomic: a reader finds the old file or the new one, whole."""
     arrays: dict[str, Any] = {}
+    names: dict[int, str] = {}  # an array that several records hold is written once
 
     def refer(array: Any) -> dict[str, str]:
-        arrays[name := f"array_{len(arrays)}"] = array
+        arrays[name := names.setdefault(id(array), f"array_{len(names)}")] = array
         return {"array": name}
 
-    arrays[DOCUMENT] = np.frombuffer(json.dumps(state, default=refer).encode(), np.uint8)
+    arrays[DOCUMENT] = np.frombuffer(json.dumps(state, default=refer, allow_nan=False).encode(), np.uint8)
     target = Path(path).resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -45,7 +47,9 @@ def read(file: Any) -> Any:
         if damaged := archive.zip.testzip():
             raise ValueError(f"{damaged} fails its checksum")
 
+        member = cache(archive.__getitem__)
+
         def resolve(item: dict[str, Any]) -> Any:
-            return archive[item["array"]] if item.keys() == {"array"} else item
+            return member(item["array"]) if item.keys() == {"array"} else item
 
         return json.loads(archive[DOCUMENT].tobytes(), object_hook=resolve)

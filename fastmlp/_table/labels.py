@@ -115,6 +115,12 @@ class CategoryColumn(NamedTuple):
             and 0 <= self.coverage <= 1
         )
 
+    def with_labels(self, new: list[str], where: str) -> "CategoryColumn":
+        """Of spellings that fold alike, the first stands for all."""
+        firsts = set({fold(label): label for label in reversed(new)}.values()) if self.folds else set(new)
+        _require_few_enough(len(self.labels) + len(firsts), where)
+        return self._replace(labels=(*self.labels, *filter(firsts.__contains__, new)))
+
     def reader(self, where: str) -> Reader:
         codes = dict(self.aliases)
         codes.update(zip(self.labels, range(len(self.labels)), strict=True))

@@ -238,6 +238,16 @@ class Schema(SchemaFields):
                 found[index if self.names is None else self.names[index]] = labels
         return found
 
+    def with_new_labels(self, table: Table, rows: Array | None) -> "Schema":
+        """Lists them after the known ones, which keep their codes."""
+        if not (found := self.new_labels(table, rows)):
+            return self
+        columns: list[Any] = list(self._all_columns)
+        for index, name in enumerate(self.names or range(self.n_columns)):
+            if name in found:
+                columns[index] = columns[index].with_labels(found[name], describe(self.names, index))
+        return Schema(self.n_columns, self.names, tuple(columns))
+
     def check_values(
         self, X: Source, rows: Array | None, is_encoded: bool, dtype: str, first_row: int = 0, name: str = "X"
     ) -> None:
@@ -260,7 +270,6 @@ class Schema(SchemaFields):
 def learn_schema(
     table: Table,
     rows: Array | None,
-    weights: Array | None,
     categorical_features: Any,
     is_encoded: bool,
     more_to_come: bool,

@@ -1,1 +1,1 @@
-"""The training loop, one epoch at a time. It knows nothing of scikit-learn."""
+"""``train``, which makes a model from a table, and all that it needs. It knows nothing of the estimators."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastmlp._training.architecture import LayerArrays
+from fastmlp._model.architecture import LayerArrays
 from fastmlp._training.evaluation import Evaluator
 from fastmlp._training.learner import Learner
 
@@ -36,7 +36,7 @@ def check_growth(learner: Learner, last_loss: float) -> None:
     screened = np.arange(min(examples.n_rows, SCREENED_ROWS))
     # A few rows clear most fits cheaply. Only all rows can convict, as outliers may lie elsewhere.
     for part in (examples._replace(rows=screened if examples.rows is None else examples.rows[screened]), examples):
-        evaluator = Evaluator(part, architecture.head, architecture.n_parameters)
+        evaluator = Evaluator(part, architecture.head, architecture.row_work)
         before, after = (evaluator.measure(net, learner.governor.threads).loss for net in (initial, learner.network))
         if after <= GROWTH * (abs(before) + 1):
             return

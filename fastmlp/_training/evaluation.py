@@ -6,20 +6,14 @@ import numpy as np
 
 from fastmlp._cancel import raise_if_cancelled
 from fastmlp._core.records import CLASSIFICATION_LOSSES, Array, Examples, Head, Output
-
-CHUNK_WORK = 4_000_000_000  # weights times rows between two looks at Ctrl-C
-MOST_CHUNK_ROWS = 2**18
-WORK_PER_THREAD = 2_000_000
+from fastmlp._model.chunks import WORK_PER_THREAD, chunk_rows
 
 
 class Measures(NamedTuple):
     loss: float
     brier: float
     score: float  # accuracy, or R2
-
-
-def chunk_rows(n_parameters: int) -> int:
-    return min(max(CHUNK_WORK // n_parameters, 96), MOST_CHUNK_ROWS)
+    halves: Array  # shape (2, 2): each half's part of the loss and of the Brier score
 
 
 def sample_of(examples: Examples, size: int, seed: int) -> Examples:
@@ -30,11 +24,13 @@ def sample_of(examples: Examples, size: int, seed: int) -> Examples:
 
 
 class Evaluator:
-    def __init__(self, examples: Examples, head: Head, n_parameters: int) -> None:
+    def __init__(self, examples: Examples, head: Head, row_work: int, halves: Array | None = None) -> None:
+        """``halves`` is 0 or 1 for each of the examples' rows."""
+        self._halves = halves
         self.examples = examples
         self._rows = np.arange(examples.n_rows) if examples.rows is None else examples.rows
-        self._chunk = chunk_rows(n_parameters)
-        self._most_threads = max(examples.n_rows * n_parameters // WORK_PER_THREAD, 1)
+        self._chunk = chunk_rows(row_work)
+        self._most_threads = max(examples.n_rows * row_work // WORK_PER_THREAD, 1)
         weights = examples.relative_weights
         self._shares = np.ones(examples.n_rows) if weights is None else examples.select(weights).astype(float)
         self._shares /= self._shares.sum()
@@ -52,9 +48,14 @@ class Evaluator:
         X, targets = self.examples[:2]
         n_threads = min(n_threads, self._most_threads)
         means: Any = 0
+        halves = np.zeros((2, 2))
         for first in range(0, len(self._rows), self._chunk):
             raise_if_cancelled()
             rows = self._rows[first : first + self._chunk]
-            means += self._mean(network.predict(X, Output.MEASURES, n_threads, rows=rows, targets=targets), first)
+            measures = network.predict(X, Output.MEASURES, n_threads, rows=rows, targets=targets)
+            means += self._mean(measures, first)
+            if self._halves is not None:
+                halves[1] += self._mean(measures[:, :2] * self._halves[first : first + len(rows), None], first)
+        halves[0] = means[:2] - halves[1]
         unexplained = (means[2:] / self._variances).tolist()
-        return Measures(float(means[0]), float(means[1]), 1 - sum(unexplained) / len(unexplained))
+        return Measures(float(means[0]), float(means[1]), 1 - sum(unexplained) / len(unexplained), halves)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from fastmlp._core.records import Array
-from fastmlp._training.architecture import LayerArrays
+from fastmlp._model.architecture import LayerArrays
 from fastmlp._training.divergence import diverged
 from fastmlp._training.monitor import Monitor
 

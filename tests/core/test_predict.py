@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 from fastmlp import MLPClassifier, MLPRegressor
-from fastmlp._estimators import model as model_module
+from fastmlp._model import prediction
 from tests import reference
 from tests.data import classification, regression
 
@@ -44,7 +44,7 @@ def test_a_row_does_not_depend_on_its_neighbours_or_on_chunks(monkeypatch, force
     model = MLPRegressor(**QUICK).fit(X, y)
     together, sampled = model.predict(X), model.sample_predictions(X, 2, random_state=0)
     assert_array_equal([model.predict(row[None])[0] for row in X], together)
-    monkeypatch.setattr(model_module, "CONVERTED_CELLS", 203)
+    monkeypatch.setattr(prediction, "CONVERTED_CELLS", 203)
     force_threads(3)
     assert_array_equal(model.predict(X), together)
     assert_array_equal(model.sample_predictions(X, 2, random_state=0), sampled)

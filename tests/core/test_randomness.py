@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from fastmlp import MLPClassifier, MLPRegressor
-from fastmlp._estimators import recipe
+from fastmlp._training import recipe
 
 ONE_STEP = {"solver": "sgd", "momentum": 0.0, "alpha": 0.0, "max_iter": 1, "n_iter_no_change": None, "warm_start": True}
 

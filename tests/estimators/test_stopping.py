@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 from fastmlp import MLPClassifier, MLPRegressor
-from fastmlp._estimators.rows import random_split
+from fastmlp._training.splits import random_share
 from tests.data import assert_same_weights, classification, regression
 
 OVERFITS = {"early_stopping": True, "learning_rate_init": 0.03, "batch_size": 16, "random_state": 0, "tol": 0.0}
@@ -69,9 +69,7 @@ def test_brier_score_is_watched():
 def test_the_split_is_stratified_and_leaves_every_class_in_training():
     strata = np.repeat(np.arange(23), [500, 300, 180] + [1] * 20)
     for seed in range(5):
-        training, validation = random_split(1000, 0.1, strata, seed)
-        assert sorted([*training, *validation]) == list(range(1000))
-        assert list(np.bincount(strata[validation])) == [50, 30, 18]
+        assert list(np.bincount(strata[random_share(1000, 0.1, strata, seed)])) == [50, 30, 18]
 
 
 @pytest.mark.parametrize("n_rows", [2, 3, 5])
@@ -90,7 +88,7 @@ def test_a_splitters_last_split_is_used():
 
 def test_groups_stay_on_one_side(rng):
     groups = np.repeat(np.arange(40), 5)
-    X, y = rng.normal(size=(40, 10))[groups], rng.normal(size=40)[groups]
+    X, y = rng.normal(size=(40, 10))[groups] + 0.01 * rng.normal(size=(200, 10)), rng.normal(size=40)[groups]
     model = MLPRegressor(random_state=0, validation_fraction=0.3)
     assert model.fit(X, y).best_validation_score_ > 0.9
     assert model.fit(X, y, groups=groups).best_validation_score_ < 0.5
@@ -151,7 +149,7 @@ def test_the_progress_bar_shows_both_losses(capsys):
 def test_the_defaults_go_on_to_learn_from_the_held_out_rows():
     X, y = regression()
     stopped, continued = (MLPRegressor(refit=refit, random_state=0).fit(X, y) for refit in (False, "auto"))
-    held_out = random_split(len(X), 0.2, None, 0)[1]
+    held_out = random_share(len(X), 0.2, None, 0)
     X, y = X[held_out], y[held_out]
     assert stopped.score(X, y) == pytest.approx(stopped.best_validation_score_, abs=1e-6)
     assert continued.validation_loss_curve_ == stopped.validation_loss_curve_

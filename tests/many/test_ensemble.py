@@ -5,7 +5,7 @@ from sklearn.model_selection import ShuffleSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastmlp import MLPClassifier, MLPEnsembleClassifier, MLPEnsembleRegressor, MLPRegressor, MLPSearch
-from fastmlp._many import ensemble
+from fastmlp._model import prediction
 from tests.data import classification, mixed_frame, regression
 from tests.estimators.test_against_sklearn import expected_failures
 
@@ -43,7 +43,7 @@ def test_the_out_of_bag_score_is_honest(resample):
 @pytest.mark.parametrize("resample", ["folds", "bootstrap"])
 def test_groups_never_leak_into_the_out_of_bag_score(rng, resample):
     groups = np.repeat(np.arange(60), 5)
-    X, y = rng.normal(size=(60, 10))[groups], rng.normal(size=60)[groups]
+    X, y = rng.normal(size=(60, 10))[groups] + 0.01 * rng.normal(size=(300, 10)), rng.normal(size=60)[groups]
     model = MLPEnsembleRegressor(MLPRegressor((64,)), resample=resample, random_state=0)
     assert model.fit(X, y).oob_score_ > 0.7
     assert model.fit(X, y, groups=groups).oob_score_ < 0.3
@@ -68,7 +68,7 @@ def test_several_outputs_and_chunks(monkeypatch):
     bounds = model.predict_interval(frame)
     assert bounds.shape == (300, 2, 2)
     assert 50 < np.diff(bounds[:, 1]).mean() / np.diff(bounds[:, 0]).mean() < 200
-    monkeypatch.setattr(ensemble, "CHUNK_ROWS", 70)
+    monkeypatch.setattr(prediction, "CONVERTED_CELLS", 700)
     assert_array_equal(model.predict_interval(frame), bounds)
 
 
@@ -85,7 +85,7 @@ def test_classifiers_disagree_more_away_from_their_data():
     y[0] = 3  # a class that some members never see
     splitter = ShuffleSplit(5, train_size=0.5, test_size=0.1, random_state=0)
     model = MLPEnsembleClassifier(MLPClassifier.plain(**QUICK), resample=splitter, random_state=0).fit(X, y)
-    assert {len(member.classes_) for member in model.estimators_} == {3, 4}
+    assert {len(member.classes_) for member in model.estimators_} == {4}
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
     assert model.predict_uncertainty(X * [1, 1, 30, 30, 30, 30]).mean() > 2 * model.predict_uncertainty(X).mean()
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,7 +46,10 @@ def test_an_early_stopped_winner_is_trained_again_on_all_rows():
 def test_hopeless_trials_are_dropped_and_diverging_ones_survived():
     rates = [0.05, 0.04, 0.03, 0.02, 1e-7, 1e6, 0.06]
     estimator = MLPRegressor.plain(solver="sgd", batch_size=16, **QUICK)
-    search = MLPSearch(estimator, {"learning_rate_init": rates}, strategy="grid").fit(*regression())
+    grid = MLPSearch(estimator, {"learning_rate_init": rates}, strategy="grid").fit(*regression())
+    assert list(grid.cv_results_["status"]) == ["finished"] * 5 + ["diverged", "finished"]
+    in_order = SimpleNamespace(rvs=lambda random_state: rates.pop(0))
+    search = MLPSearch(estimator, {"learning_rate_init": in_order}, n_trials=7).fit(*regression())
     assert list(search.cv_results_["status"][3:6]) == ["finished", "pruned", "diverged"]
     with pytest.raises(DivergenceError, match="Every trial"):
         MLPSearch(estimator, {"learning_rate_init": [1e6]}).fit(*regression())

@@ -1,5 +1,9 @@
 import os
+import pickle
 import threading
+import time
+from collections import Counter
+from unittest.mock import patch
 
 import joblib
 import numpy as np
@@ -12,16 +16,19 @@ from threadpoolctl import threadpool_limits
 from fastmlp import MLPClassifier, MLPEnsembleRegressor, MLPRegressor, MLPSearch
 from fastmlp._many.workers import Workers
 from fastmlp._resources import allowed_cores, thread_limit
+from fastmlp._table.schema import Schema
 from fastmlp._training.learner import Learner
 from tests.data import mixed_frame
+
+ADDRESSES = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
 
 
 @pytest.fixture(scope="module")
 def dask():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
     with (
+        patch.dict(os.environ),  # Dask limits the threads of every process that starts after it
         dask_config.set({"distributed.scheduler.active-memory-manager.interval": "5ms"}),  # it drops idle copies
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **settings) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **ADDRESSES) as cluster,
         Client(cluster),
     ):
         yield lambda: joblib.parallel_config(backend="dask")
@@ -59,16 +66,27 @@ class Parcel:
             print(os.getpid(), file=file)
 
 
-def process_id(*_):
-    return os.getpid()
+def process_and_manager(*_):
+    time.sleep(0.01)
+    return os.getpid(), get_client().amm.running()
 
 
-def test_data_goes_to_each_dask_worker_once(dask, tmp_path):
+def test_data_goes_to_each_dask_worker_once_and_the_cluster_keeps_its_settings(dask, tmp_path):
     with dask(), Workers(Parcel(tmp_path / "log"), None, False, False) as workers:
-        processes = {process for _ in range(3) for process in workers.map(process_id, range(20))}
-    assert len(processes) == 2 and os.getpid() not in processes
-    assert sorted(map(int, (tmp_path / "log").read_text().split())) == sorted(processes)
-    assert get_client().amm.running()
+        processes, was_running = zip(*workers.map(process_and_manager, range(40)), strict=True)
+    assert len(set(processes)) == 2 and os.getpid() not in processes and all(was_running)
+    unpacked = Counter(map(int, (tmp_path / "log").read_text().split()))
+    assert [unpacked[process] for process in set(processes)] == [1, 1]
+
+
+def test_an_adaptive_cluster_starts_from_no_workers():
+    with LocalCluster(n_workers=0, processes=False, protocol="tcp", **ADDRESSES) as cluster, Client(cluster):
+        cluster.adapt(minimum=0, maximum=2, interval="50ms", wait_count=1)
+        frame, y = mixed_frame()
+        model = MLPEnsembleRegressor(MLPRegressor((8,), max_iter=3, n_iter_no_change=None), random_state=0)
+        with joblib.parallel_config(backend="dask"):
+            on_cluster = model.fit(frame, y).predict_interval(frame)
+    assert_array_equal(on_cluster, model.fit(frame, y).predict_interval(frame))
 
 
 @pytest.mark.parametrize(("config", "n_jobs"), [({}, None), ({"n_jobs": 1}, 1), ({"n_jobs": 2}, 2)])
@@ -122,10 +140,13 @@ def test_a_fit_takes_over_the_cores_of_those_that_finish(monkeypatch):
 
 
 @pytest.mark.parametrize("convert", [lambda frame: frame, lambda frame: np.ones(frame.shape, np.int64)])
-def test_fits_share_one_matrix_of_a_table_that_needs_converting(monkeypatch, convert):
-    matrices, run_epoch = [], Learner.run_epoch
-    monkeypatch.setattr(Learner, "run_epoch", lambda self, *a: matrices.append(self.examples.X) or run_epoch(self, *a))
+def test_many_fits_and_their_predictions_convert_a_table_once(monkeypatch, convert):
+    calls, to_matrix = [], Schema.to_matrix
+    monkeypatch.setattr(Schema, "to_matrix", lambda *a, **options: calls.append(1) or to_matrix(*a, **options))
     frame, y = mixed_frame(300)
-    member = MLPClassifier((8,), max_iter=2, n_iter_no_change=None)
-    MLPSearch(member, {"l2": [0.0, 0.1, 1.0]}, random_state=0).fit(convert(frame), y > np.median(y))
-    assert len(matrices) >= 6 and all(matrix is matrices[0] for matrix in matrices)
+    MLPSearch(MLPClassifier((8,), max_iter=2), {"l2": [0.0, 0.1, 1.0]}).fit(convert(frame), y > np.median(y))
+    assert len(calls) == 1
+    ensemble = MLPEnsembleRegressor(MLPRegressor((8,), max_iter=2)).fit(convert(frame), y)
+    assert len(calls) == 2
+    pickle.loads(pickle.dumps(ensemble)).predict_interval(convert(frame))
+    assert len(calls) == 3

@@ -117,6 +117,7 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_any_array_of_the_wrong_shape_is_refused(tmp_path):
     with np.load(CLASSIFIER) as archive:
         names = [name for name in archive if name != DOCUMENT and archive[name].ndim and len(archive[name])]
+        names = [name for name in names if archive[name].dtype != np.uint32]  # any number of rows may have been seen
     for name in names:
         with pytest.raises(ValueError, match="inconsistent"):
             fastmlp.load(rewritten(tmp_path, lambda _, arrays, name=name: arrays.update({name: arrays[name][:-1]})))
@@ -131,7 +132,8 @@ def test_any_array_of_the_wrong_shape_is_refused(tmp_path):
 )
 def test_an_impossible_record_never_reaches_the_kernels(tmp_path, record, field, value):
     def change(document, arrays):
-        fields = document["model"]["value"][1]["_architecture"]["value"][record]["value"]
+        fields = document["model"]["value"][1]["_state"]["value"]["model"]["value"]["architecture"]["value"]
+        fields = fields[record]["value"]
         if isinstance(fields[field], dict):
             arrays[fields[field]["value"]["array"]][-1] = value
         else:

@@ -8,7 +8,7 @@ from fastmlp._table.schema import learn_schema
 
 
 def learn(X, categorical_features="from_dtype", rows=None, more_to_come=False):
-    return learn_schema(Table(X), rows, None, categorical_features, True, more_to_come)
+    return learn_schema(Table(X), rows, categorical_features, True, more_to_come)
 
 
 def read(schema, X):
@@ -23,7 +23,7 @@ def column(cells):
 def values(cells, fitted_on=None):
     """A column's first feature, which must be the same in training, in a batch and row by row."""
     table = Table(column(cells if fitted_on is None else fitted_on))
-    schema = learn_schema(table, None, None, "from_dtype", True, False)
+    schema = learn_schema(table, None, "from_dtype", True, False)
     matrix = read(schema, pd.concat([column(cells)] * 17))[: len(cells)]
     if fitted_on is None:
         np.testing.assert_array_equal(schema.to_matrix(table, None, False, True), matrix)

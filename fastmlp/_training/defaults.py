@@ -3,9 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from sklearn.base import is_classifier
-
-from fastmlp._estimators.parameters import Parameters
+from fastmlp._training.parameters import Settings
 
 # L-BFGS needs a smooth objective that is the same at every call.
 NEED_MINIBATCHES = (
@@ -35,14 +33,14 @@ def _clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
 
 
-def holds_out(parameters: Parameters) -> bool:
-    return bool(parameters.early_stopping or getattr(parameters, "calibrate", False))
+def holds_out(parameters: Settings) -> bool:
+    return bool(parameters.early_stopping or parameters.calibrate)
 
 
-def validation_fraction(parameters: Parameters, n_rows: int) -> float:
+def validation_fraction(parameters: Settings, n_rows: int) -> float:
     if parameters.validation_fraction != "auto":
         return float(parameters.validation_fraction)
-    wanted = 2000 if is_classifier(parameters) else 500  # a label tells less than a number
+    wanted = 2000 if parameters.is_classification else 500  # a label tells less than a number
     return min(_clip(wanted / n_rows, 0.1, 0.2), 100_000 / n_rows)
 
 
@@ -50,11 +48,6 @@ def batch_size(setting: Any, n_rows: int) -> int:
     if setting == "scaled":
         setting = _clip(n_rows // 40, 32, 256)
     return int(min(200 if setting == "auto" else setting, n_rows))
-
-
-def may_continue(parameters: Parameters) -> bool:
-    """Rows that the user set aside, or that a later call will validate on, stay unseen; max_time is not split."""
-    return parameters.validation_split is None and not parameters.warm_start and parameters.max_time is None
 
 
 def continued_epochs(best_epochs: int, validation_share: float) -> int:
@@ -73,7 +66,7 @@ def member_params(n_rows: int, index: int) -> dict[str, Any]:
     }
 
 
-def choose(parameters: Parameters, problem: Problem) -> dict[str, Any]:
+def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
     """A value for each parameter that can be "auto"."""
     n_rows = problem.n_rows
     steps_per_epoch = math.ceil(n_rows / batch_size(parameters.batch_size, n_rows))

@@ -1,4 +1,4 @@
-"""A network's shape, its initial weights, and the state from which its training resumes."""
+"""A network's shape, and its initial weights."""
 
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -27,13 +27,23 @@ class Architecture(NamedTuple):
     def n_parameters(self) -> int:
         return sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.sizes))
 
-    def check(self, checkpoint: "Checkpoint") -> None:
-        """For an architecture and a checkpoint that were read from a file."""
-        parts = (checkpoint.weights, checkpoint.average, checkpoint.first_moment, checkpoint.second_moment)
-        if any([array.shape for array in part] != self.shapes for part in parts if part is not None):
-            raise ValueError("its optimiser's state does not fit its layers")
-        if self.dtype not in ("float32", "float64") or not 0 <= checkpoint.steps < 2**62:
-            raise ValueError("its precision or its count of steps is impossible")
+    @property
+    def row_work(self) -> int:
+        """The weights that one row uses."""
+        unused = 0 if self.encoding is None else self.sizes[0] - self.encoding.n_used_inputs
+        return self.n_parameters - unused * self.sizes[1]
+
+    def holding(self, arrays: LayerArrays) -> tuple["Architecture", LayerArrays]:
+        """For a user's ``coefs_`` and ``intercepts_``: the architecture with their hidden layers, and their copies."""
+        arrays = [np.array(array, self.dtype) for array in arrays]
+        hidden = [array.shape[-1] if array.ndim else 0 for array in arrays[: len(arrays) // 2 - 1]]
+        assigned = self._replace(sizes=(self.sizes[0], *hidden, self.sizes[-1]))
+        shapes = [array.shape for array in arrays]
+        if shapes != assigned.shapes or 0 in hidden:
+            raise ValueError(f"coefs_ and intercepts_ have shapes {shapes}, but shapes {self.shapes} are needed.")
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise ValueError("coefs_ or intercepts_ holds NaN or infinity.")
+        return assigned, arrays
 
     def pack(self, parameters: LayerArrays | None = None) -> Any:
         """The core's ``Weights`` for these parameters, or for zeros."""
@@ -42,22 +52,6 @@ class Architecture(NamedTuple):
 
     def network(self, weights: Any) -> Any:
         return _core.engine(self.dtype).Network(weights, ACTIVATIONS.index(self.activation), self.head, self.encoding)
-
-
-class Checkpoint(NamedTuple):
-    """All that the next epoch depends on, free of the core's layout."""
-
-    seed: int
-    weights: LayerArrays
-    average: LayerArrays | None = None
-    solver: str | None = None  # whose moments these are
-    first_moment: LayerArrays | None = None
-    second_moment: LayerArrays | None = None
-    steps: int = 0
-
-    @property
-    def predicting(self) -> LayerArrays:
-        return self.weights if self.average is None else self.average
 
 
 def initial_weights(architecture: Architecture, seed: int) -> LayerArrays:

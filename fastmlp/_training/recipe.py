@@ -1,7 +1,7 @@
 """Turns an estimator's parameters into the records of the training loop."""
 
 import math
-from dataclasses import fields
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,29 +9,33 @@ import numpy as np
 from fastmlp import _core
 from fastmlp._checks import is_sequence
 from fastmlp._core.records import SOLVERS, Batches, Examples, Noise, Optimiser, Penalties, Recipe, SparseRows
-from fastmlp._estimators import defaults
-from fastmlp._estimators.parameters import Parameters
+from fastmlp._training import defaults
 from fastmlp._training.descent import Schedule
 from fastmlp._training.lbfgs import BATCH_ROWS
+from fastmlp._training.parameters import Settings
 
 # A table of more cells than this may not fit in memory, and is shuffled in blocks.
 BLOCK_SHUFFLE_CELLS = 2**27
 BLOCK_CELLS = 2**15
 WINDOW_CELLS = 2**25
 
-_NAMES = [field.name for field in fields(Parameters)]
 
-
-def resolve(model: Parameters, problem: defaults.Problem) -> tuple[Parameters, dict[str, Any]]:
-    """The parameters with every "auto" decided, and the values of those that can be "auto"."""
+def resolve(given: Settings, problem: defaults.Problem) -> tuple[Settings, dict[str, Any]]:
+    """The settings with every "auto" decided, and the values of those that can be "auto"."""
     resolved = {
-        name: choice if isinstance(given := getattr(model, name), str) and given == "auto" else given
-        for name, choice in defaults.choose(model, problem).items()
-        if hasattr(model, name)
+        name: choice if isinstance(value := getattr(given, name), str) and value == "auto" else value
+        for name, choice in defaults.choose(given, problem).items()
+        if given.is_classification or name != "label_smoothing"
     }
-    resolved["batch_size"] = defaults.batch_size(model.batch_size, problem.n_rows)
+    resolved["batch_size"] = defaults.batch_size(given.batch_size, problem.n_rows)
     resolved["hidden_layer_sizes"] = tuple(int(size) for size in np.atleast_1d(resolved["hidden_layer_sizes"]))
-    settings = Parameters(**{name: resolved.get(name, getattr(model, name)) for name in _NAMES})
+    settings = replace(given, **resolved)
+    if callable(settings.scoring):  # a model holds only data
+        del resolved["scoring"]
+    if settings.scoring == "brier" and not settings.is_classification:
+        raise ValueError("scoring='brier' is for classifiers.")
+    if settings.is_partial and settings.n_total is None and (np.any(settings.l1) or np.any(settings.l2)):
+        raise ValueError("With l1 or l2, partial_fit needs n_total: the total weight of all training rows.")
     if settings.solver == "lbfgs":
         for name in defaults.NEED_MINIBATCHES:
             if np.any(getattr(settings, name)):
@@ -55,7 +59,7 @@ def per_layer(name: str, setting: Any, count: int, what: str, divisor: float = 1
     return tuple(float(value) / divisor for value in values)
 
 
-def batches_of(settings: Parameters, examples: Examples) -> Batches:
+def batches_of(settings: Settings, examples: Examples) -> Batches:
     if settings.solver == "lbfgs":
         return Batches(min(BATCH_ROWS, examples.n_rows), shuffle=False)
     size, n_columns = min(settings.batch_size, examples.n_rows), examples.X.shape[1]
@@ -65,13 +69,10 @@ def batches_of(settings: Parameters, examples: Examples) -> Batches:
     return Batches(size, settings.shuffle, block_rows, block_rows * (WINDOW_CELLS // BLOCK_CELLS))
 
 
-def recipe_of(
-    settings: Parameters, examples: Examples, n: float | None, seed: int, label_smoothing: float, precision: str
-) -> Recipe:
-    """``n`` is the objective's total weight, if it is not that of the examples."""
+def recipe_of(settings: Settings, examples: Examples, precision: str) -> Recipe:
     if settings.input_noise and isinstance(examples.X, SparseRows):
         raise ValueError("input_noise would make sparse X dense. Use input_dropout, or pass a dense X.")
-    n = n or examples.n_rows * examples.mean_weight
+    n = settings.n_total or examples.n_rows * examples.mean_weight
     n_hidden = len(settings.hidden_layer_sizes)
     optimiser = Optimiser(
         solver=SOLVERS.index(settings.solver),
@@ -92,18 +93,18 @@ def recipe_of(
         proximal=settings.l1_method == "proximal",
     )
     noise = Noise(
-        seed=seed,
+        seed=settings.seed,
         dropout=per_layer("dropout", settings.dropout, n_hidden, "hidden layers"),
         input_dropout=settings.input_dropout,
         input_noise=settings.input_noise,
         weight_noise=settings.weight_noise,
         target_noise=settings.target_noise,
-        label_smoothing=label_smoothing,
+        label_smoothing=settings.label_smoothing,
     )
     return Recipe(batches_of(settings, examples), optimiser, penalties, noise, precision == "bfloat16")
 
 
-def schedule_of(settings: Parameters) -> Schedule:
+def schedule_of(settings: Settings) -> Schedule:
     applies = settings.solver == "sgd" or settings.learning_rate == "cosine"
     kind = settings.learning_rate if applies else "constant"
     return Schedule(kind, settings.learning_rate_init, settings.power_t, settings.max_iter)

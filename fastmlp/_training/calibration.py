@@ -1,13 +1,13 @@
-"""A temperature and a bias for each class, fitted on validation rows and folded into the last layer."""
+"""Finds the ``Calibration`` of a trained network: a temperature, and a bias for each output."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, log_softmax, softmax
 
-from fastmlp._core.records import LOSSES, Array, Examples, Output
-from fastmlp._training.architecture import LayerArrays
+from fastmlp._core.records import LOSSES, Array, Examples, Output, Source
+from fastmlp._model.model import Calibration, Model
 from fastmlp._training.evaluation import sample_of
 
 MOST_LOGITS = 200_000
@@ -16,17 +16,6 @@ LOG_SLOPES = (-7, 4)  # the range of minus the logarithm of the temperature
 SLOPE_PRIOR = 15.0
 BIAS_PRIOR = 4.0
 WEAK_PRIOR = 1.0  # without early stopping, a network may be overconfident by any amount
-
-
-class Calibration(NamedTuple):
-    temperature: float
-    biases: Array
-
-    def apply(self, arrays: LayerArrays) -> LayerArrays:
-        arrays, last = list(arrays), len(arrays) // 2 - 1
-        arrays[last] = arrays[last] / self.temperature
-        arrays[-1] = (arrays[-1] / self.temperature + self.biases).astype(arrays[-1].dtype)
-        return arrays
 
 
 def from_labels(network: Any, validation: Examples, label_smoothing: float, stopped_early: bool) -> Calibration:
@@ -59,13 +48,13 @@ def from_labels(network: Any, validation: Examples, label_smoothing: float, stop
     return Calibration(float(np.exp(-best[0])), best[1:])
 
 
-def from_teacher(network: Any, validation: Examples, teacher: Any) -> Calibration:
+def from_teacher(network: Any, validation: Examples, teacher: Model, matrix: Source) -> Calibration:
     """After a refit no unseen labels are left, so the logits get the mean and spread of the network's from before it.
 
     A match row by row would flatten them, since the two differ most where the refit learnt something.
     """
     examples, weights = _sample(network, validation)
-    own, wanted = _logits(network, examples), _logits(teacher, examples)
+    own, wanted = _logits(network, examples), _logits(teacher.network, examples._replace(X=teacher.coded(matrix)))
     if _is_softmax(network):
         own, wanted = (logits - logits.mean(axis=1, keepdims=True) for logits in (own, wanted))
         doubt = 1 - np.square(softmax(wanted, axis=1)).sum(axis=1, keepdims=True)
@@ -80,6 +69,20 @@ def from_teacher(network: Any, validation: Examples, teacher: Any) -> Calibratio
     own_variance, wanted_variance = (mean(np.square(logits - mean(logits))).sum() + 1e-9 for logits in (own, wanted))
     slope = np.clip(np.sqrt(wanted_variance / own_variance), *np.exp(LOG_SLOPES))
     return Calibration(float(1 / slope), mean(wanted - slope * own))
+
+
+def from_totals(model: Model, examples: Examples) -> Calibration | None:
+    """Makes a regressor's mean prediction the mean target, as it is at the optimum that early stopping forgoes."""
+    head, floors = model.architecture.head, model.target.floors
+    if LOSSES[head.loss] != "squared_error" or head.output_scales is None or examples.n_rows > MOST_LOGITS:
+        return None
+    examples, weights = _sample(model.network, examples)
+    values, wanted = _logits(model.network, examples), np.mean(weights * examples.select(examples.targets), axis=0)
+    lowest = -np.inf if floors is None else (floors - head.output_offsets) / head.output_scales
+    biases = np.zeros(head.n_outputs)
+    for _ in range(1 if floors is None else 12):
+        biases += wanted - np.mean(weights * np.maximum(values + biases, lowest), axis=0)
+    return Calibration(1.0, biases)
 
 
 def _is_softmax(network: Any) -> bool:

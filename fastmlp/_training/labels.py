@@ -18,6 +18,8 @@ def as_array(y: Any) -> Array:
     array = y.toarray() if sparse.issparse(y) else np.asarray(y)
     if array.dtype.kind == "U" and isinstance(y, list | tuple) and array.ndim == 1:
         _check_present(np.array(y, object))  # NumPy has spelled any NaN as text
+    if array.dtype.kind == "T":  # scikit-learn's metrics and saved files both refuse this dtype
+        array = array.astype(object)
     if array.ndim == 2 and array.shape[1] == 1:
         return column_or_1d(array, warn=True)
     if array.ndim not in (1, 2) or array.size == 0:
@@ -38,14 +40,21 @@ def _check_present(y: Array) -> None:
         )
 
 
+def unboxed(y: Array) -> Array:
+    """scikit-learn's metrics refuse numbers and booleans that are held as objects."""
+    if y.dtype != object or isinstance(y.flat[0], str):
+        return y
+    plain = np.array(y.tolist())
+    return plain if plain.dtype.kind in "biuf" else y
+
+
 def classes_of(y: Array) -> Array:
     _check_present(y)
     try:
         classes = np.array(sorted(set(y.tolist())), object) if y.dtype == object else np.unique(y)
     except TypeError as error:
         raise ValueError(f"Unknown label type: y mixes labels that cannot be sorted together ({error}).") from error
-    if y.dtype == object and not isinstance(classes[0], str) and np.array(classes.tolist()).dtype.kind in "biuf":
-        classes = np.array(classes.tolist())  # scikit-learn's metrics refuse numbers held as objects
+    classes = unboxed(classes)
     if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
         raise ValueError("Unknown label type: y holds continuous values. For those, use MLPRegressor.")
     if len(classes) < 2:

@@ -134,6 +134,27 @@ nesterovs_momentum, validation_fraction, beta_1, beta_2, epsilon, max_fun
     verbose: Any = False
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class Settings(Parameters):
+    """All that ``train`` is told: either estimator's parameters, and what its call adds."""
+
+    label_smoothing: Any = 0.0
+    class_weight: Any = None
+    calibrate: bool = False
+    loss: str | None = None  # None for a classifier
+    huber_delta: float = 1.0
+    quantile: Any = 0.5
+
+    seed: int = 0
+    is_partial: bool = False
+    n_total: float | None = None
+    initial_weights: Any = None  # a user's coefs_ and intercepts_, assigned before the first fit
+
+    @property
+    def is_classification(self) -> bool:
+        return self.loss is None
+
+
 # scikit-learn's defaults, with every extra off.
 PLAIN: dict[str, Any] = {
     "hidden_layer_sizes": (100,),
