@@ -171,7 +171,7 @@ def _arrow_cells(column: Any, as_labels: bool) -> Cells:
         return column.cast(pa.float64(), safe=False).to_numpy()
     if types.is_string(dtype) or types.is_large_string(dtype):
         column = column.cast(pa.large_string()).dictionary_encode()
-    if types.is_dictionary(column.type):
+    if types.is_dictionary(column.type) and not types.is_null(column.type.value_type):
         whole = column.combine_chunks()
         used = whole.indices.unique().drop_null()  # a slice keeps the dictionary of the whole table
         codes = compute.index_in(whole.indices, used).fill_null(-1).to_numpy()

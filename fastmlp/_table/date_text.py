@@ -90,7 +90,8 @@ def parse_alike(alike: Alike, order: str, first_year: int) -> tuple[Array, Array
     if (half_day := layout.half_day) is not None:
         _change_digits(iso[:, 11:13], lambda hour: _full_hour(hour, half_day))
     try:
-        times = as_strings(iso[:, : found.start("zone")]).astype("datetime64[us]")
+        # Through a list, since NumPy's cast of a long array of strings can crash on an impossible date.
+        times = np.array(as_strings(iso[:, : found.start("zone")]).tolist(), "datetime64[us]")
         offsets = _offsets(as_strings(iso[:, found.start("zone") :])) if found["zone"] else np.full(len(iso), np.nan)
     except ValueError:
         return None

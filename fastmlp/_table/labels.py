@@ -50,7 +50,7 @@ def spell(cell: Any) -> str:
     if isinstance(cell, dt.datetime):
         return str(dt.datetime.combine(cell.date(), cell.time()) - (cell.utcoffset() or dt.timedelta()))
     if isinstance(cell, dt.timedelta):
-        return dt.timedelta.__str__(cell)
+        return str(dt.timedelta(cell.days, cell.seconds, cell.microseconds))
     require_single_value(cell)
     return cell.decode() if isinstance(cell, bytes) else str(cell)
 

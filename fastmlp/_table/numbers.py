@@ -4,8 +4,6 @@ import datetime as dt
 import math
 import re
 import warnings
-from collections import Counter
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +21,16 @@ from fastmlp._table.cells import (
     require_single_value,
     seconds,
 )
+from fastmlp._table.number_text import (
+    CURRENCY,
+    WITH_POINT,
+    amount_of,
+    amounts_in,
+    decimal_mark,
+    has_leading_zeros,
+    separator,
+    usual_unit,
+)
 from fastmlp._table.shapes import (
     FEWEST_AT_ONCE,
     LONGEST_VALUE,
@@ -34,88 +42,13 @@ from fastmlp._table.shapes import (
     shape_of,
 )
 
-# Only a currency may come before the digits, since "shop 12" and "B12" are labels.
-CURRENCY = (
-    r"[A-Z]{0,3}[$¢£¤¥֏฿៛\u20a0-\u20c0﷼＄￡￥]|Rs\.?|Rp\.?|RM|S?Fr\.?|[Kk]r\.?|zł|Kč|Ft|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD"
-    r"|NZD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|ZAR|KRW|SGD|HKD|TWD|THB|IDR|MYR|PHP|AED|SAR|ILS|NGN|ARS|CLP|COP"
-)
-WITH_POINT = ("$", "£", "¥", "₹")  # currencies that settle a doubtful separator
-MINUS = "\N{MINUS SIGN}\N{EN DASH}-"
-LETTER = r"[^\W\d_²³¹¼-¾⅐-⅞]"
-MAGNITUDES = (
-    "k",
-    "m",
-    "M",
-    "b",
-    "bn",
-    "mn",
-    "mm",
-    "mio",
-    "thousand",
-    "million",
-    "billion",
-    "lakh",
-    "lac",
-    "crore",
-    "cr",
-)
-# This and GROUPED match shapes, in which every digit is a zero.
-AMOUNT = re.compile(
-    rf"\s*(?P<before>[(+{MINUS}]?\s*(?:(?P<currency>{CURRENCY}|%)\s*[(+{MINUS}]?\s*)?)"
-    rf"(?P<digits>[.,]?0(?:[0.,'’\s]*0)?)(?P<exponent>[eE][+-]?0+)?(?P<after>(?:[.,]-|\.)?\)?\s*"
-    rf"(?P<unit>(?:{CURRENCY}|[%‰°\"/]|{LETTER})(?:{LETTER}|[/°²³.]|\s(?={LETTER}))*|[lL]/000\s?km|(?:[kcm]?m|ft)0)?"
-    rf"\s*[){MINUS}]?)\s*"
-)
-GROUPED = {  # for each decimal mark: in threes, or as in India
-    mark: re.compile(rf"(0*|0{{1,3}}([{other}'’\s])(000\2)*000|00?([{other}]00)+[{other}]000)([{mark}]0+)?")
-    for mark, other in (".,", ",.")
-}
 CLOCK = re.compile(r"(?:(-?\d+) days?,? ?)?(?:([+-]?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s?(?:([ap])\.?m\.?)?)?")
 FEW_VALUES = 32  # up to here, labels do the work of numbers
 DURATION = "seconds"  # the unit of durations and times of day
 UNIT_SECONDS = {"": 1, DURATION: 1, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "hour": 3600, "day": 86_400}
 NOT_DIGITS = {mark: bytes(set(range(256)) - set(f"0123456789eE+-{mark}".encode())) for mark in ".,"}
+AMBIGUOUS = "may have a decimal mark or a thousands separator, and training did not show which. Convert it to a number"
 COMMA_TO_POINT = bytes.maketrans(b",", b".")
-
-
-class Amount(NamedTuple):
-    """What the texts of one shape have in common."""
-
-    digits: slice  # of the UTF-8 bytes
-    sign: float
-    unit: str
-    marks: str  # the decimal marks that it can be read with
-    is_ambiguous: bool  # they give different numbers, as for 1,234
-
-
-@lru_cache(maxsize=4096)
-def amount_of(shape: bytes) -> Amount | None:
-    text = shape.decode()
-    found = AMOUNT.fullmatch(text)
-    if not found:
-        return None
-    around, digits = found["before"] + re.sub(r"^[.,]-", "", found["after"]), found["digits"]
-    negations = sum(map(around.count, f"({MINUS}"))
-    marks = "".join(mark for mark, pattern in GROUPED.items() if pattern.fullmatch(digits))
-    unit = " ".join(map(_plain_unit, filter(None, found.group("currency", "unit"))))
-    if not marks or negations > 1 or around.count("(") != around.count(")") or unit in ("am", "pm", "a.m", "p.m"):
-        return None
-    start = len(text[: found.start("digits")].encode())
-    span = slice(start, start + len((digits + (found["exponent"] or "")).encode()))
-    return Amount(span, -1.0 if negations else 1.0, unit, marks, len(marks) == 2 and bool(set(digits) & set(".,")))
-
-
-def _plain_unit(unit: str) -> str:
-    """One spelling for "KG" and "kg", or "year" and "years"; but two for "MW" and "mW"."""
-    if re.fullmatch(CURRENCY, unit) or (unit.startswith("M") and len(unit) <= 2):
-        return unit.rstrip(".")
-    unit = unit.lower().rstrip(".").replace("/000", "/100").replace("0", "²")
-    return unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit
-
-
-def _separator(amount: Amount, text: bytes) -> str:
-    """The one in an ambiguous amount. It is the decimal mark after all if the digits start with a zero."""
-    return "," if b"," in text[amount.digits] else "."
 
 
 class NumberColumn(NamedTuple):
@@ -178,20 +111,18 @@ class NumberColumn(NamedTuple):
 
     def check_together(self, cells: list[Any], where: str) -> None:
         """Speaks up where the cells of a batch, each of which can be read, look misread as a whole."""
-        if (
-            self.unit == "%"
-            and 0 < max((abs(x) for x in cells if isinstance(x, int | float) and x == x), default=0) <= 1
-        ):
-            message = f"In training, {where} held percentages, and 12% was read as 12. Now no value is above 1"
-            warnings.warn(f"{message}: if they are fractions, multiply them by 100.", stacklevel=2)
-        if self.decimal or not any(isinstance(cell, str) and "," in cell for cell in cells):
+        if self.unit == "%":
+            sizes = [abs(cell) for cell in cells if isinstance(cell, int | float) and cell == cell]
+            if 0 < max(sizes, default=0) <= 1:
+                message = f"In training, {where} held percentages, and 12% was read as 12. Now no value is above 1"
+                warnings.warn(f"{message}: if they are fractions, multiply them by 100.", stacklevel=2)
+        if self.decimal or len(cells) == 1 or not any(isinstance(cell, str) for cell in cells):
             return
         # On its own, 1.234 is taken at its word; but not beside 1.234,5.
-        texts = {shape_of(cell): cell for cell in cells if isinstance(cell, str) and len(cell) <= LONGEST_VALUE}
-        amounts = [(amount, text) for shape, text in texts.items() if (amount := amount_of(shape))]
-        doubtful = [text for amount, text in amounts if amount.is_ambiguous and "." in text]
-        if doubtful and any(amount.marks == "," for amount, _ in amounts):
-            raise ValueError(f"In {where}, the cell {doubtful[0]!r} {AMBIGUOUS}.")
+        amounts = amounts_in(list(group_by_shape(cells)))
+        doubtful = [alike for alike, amount in amounts if amount.is_ambiguous and separator(amount, alike.shape) == "."]
+        if doubtful and decimal_mark(amounts, where) == ",":
+            raise ValueError(f"In {where}, the cell {doubtful[0].example!r} {AMBIGUOUS}.")
 
     def _read_object(self, cell: Any) -> float:
         if isinstance(cell, bytes):
@@ -218,7 +149,7 @@ class NumberColumn(NamedTuple):
         if unit and unit != self.unit and (self.unit or not re.fullmatch(CURRENCY, unit)):
             raise ValueError(f"is in {unit}, but training had {f'numbers in {self.unit}' if self.unit else 'no unit'}")
         if is_ambiguous and encoded[digits].startswith(b"0"):
-            marks = _separator(amount, encoded)
+            marks = separator(amount, encoded)
         mark = self.decimal or marks[0]
         if mark not in marks:
             raise ValueError(f"is not a number with a decimal {'point' if mark == '.' else 'comma'}")
@@ -243,7 +174,6 @@ class NumberColumn(NamedTuple):
             raise ValueError("is not a number") from None
 
 
-AMBIGUOUS = "may have a decimal mark or a thousands separator, and training did not show which. Convert it to a number"
 PLAIN = NumberColumn()
 
 
@@ -261,54 +191,10 @@ def learn_numbers(cells: list[Any], where: str) -> tuple[NumberColumn, Array, Ar
     """The column, each cell's value, and the positions of those that are not numbers. None for 007 or 4G."""
     groups = list(group_by_shape(cells))
     are_grades = len(cells) <= FEW_VALUES and any(re.fullmatch(rb"0+[A-Z]", alike.shape) for alike in groups)
-    if are_grades or any(map(_has_leading_zeros, groups)):
+    if are_grades or any(map(has_leading_zeros, groups)):
         return None
-    amounts = [(alike, amount) for alike in groups if (amount := amount_of(alike.shape))]
+    amounts = amounts_in(groups)
     has_times = any(CLOCK.fullmatch(alike.example.strip().lower()) for alike in groups if b":" in alike.shape)
     has_times |= any(issubclass(kind, dt.timedelta | np.timedelta64 | dt.time) for kind in set(map(type, cells)))
-    column = NumberColumn(_decimal_mark(amounts, where), DURATION if has_times else _unit(amounts))
+    column = NumberColumn(decimal_mark(amounts, where), DURATION if has_times else usual_unit(amounts))
     return column, *read_rest(column.reader(where), cells, column._read_alike(groups, len(cells)))
-
-
-def _has_leading_zeros(alike: Alike) -> bool:
-    digits = alike.shape.strip()
-    return len(digits) > 1 and digits.isdigit() and bool((alike.texts[:, alike.shape.index(b"0")] == ord("0")).any())
-
-
-def _unit(amounts: list[tuple[Alike, Amount]]) -> str:
-    counts: Counter[str] = Counter()
-    for alike, amount in amounts:
-        counts[amount.unit] += len(alike.texts)
-    unit = max(sorted(counts.keys() - {""}), key=counts.__getitem__, default="")
-    # Bare numbers may have left out a currency, or a unit that is usual; but 500 is not like 1.2k, nor 12 like 12b.
-    if len(unit) == 1 or unit.split(" ")[-1] in MAGNITUDES:
-        return unit if counts[""] <= 1 < counts[unit] or not counts[""] or re.fullmatch(CURRENCY, unit) else ""
-    return unit if 4 * counts[unit] >= counts[""] or re.fullmatch(CURRENCY, unit) else ""
-
-
-def _decimal_mark(amounts: list[tuple[Alike, Amount]], where: str) -> str:
-    votes: Counter[str] = Counter()
-    doubtful = [(alike, amount) for alike, amount in amounts if amount.is_ambiguous]
-    for alike, amount in amounts:
-        if amount.is_ambiguous:
-            led_by_zero = np.count_nonzero(alike.texts[:, amount.digits.start] == ord("0"))
-            votes[_separator(amount, alike.shape)] += int(led_by_zero)
-        else:
-            votes[amount.marks] += len(alike.texts)
-    if votes["."] + votes[","]:
-        return max(".,", key=votes.__getitem__)
-    if not doubtful:
-        return ""
-    alike, amount = doubtful[0]
-    has_comma = _separator(amount, alike.shape) == ","
-    # Whatever wrote 567 with no decimals would not always need three of them for the others.
-    is_grouped = votes[".,"] >= 3 and sum(len(alike.texts) for alike, _ in doubtful) >= 30
-    if is_grouped or amount.unit in WITH_POINT:
-        return "," if is_grouped and not has_comma else "."
-    warnings.warn(
-        f"In {where}, numbers such as {alike.example!r} may have a decimal mark or a thousands separator. That one is"
-        f" read as {NumberColumn('.', amount.unit).reader(where)(alike.example):g}; if this is wrong, convert the"
-        " column to numbers.",
-        stacklevel=2,
-    )
-    return "."

@@ -104,6 +104,8 @@ def test_gaps_and_damage():
     assert_array_equal(values(["1970-01-02", "N/A", None, "0000-00-00", pd.NaT]), [86_400, *[np.nan] * 4])
     with pytest.raises(ValueError, match="'x' is dates, but row 300 holds '2023-02-30'"):
         learn(column([*DAYS.astype(str), "2023-02-30"]))
+    with pytest.raises(ValueError, match="'x'.*'2023-02-30' of row 3000 is not a date"):
+        values([*pd.date_range("2000", periods=3000).astype(str), "2023-02-30"], fitted_on=DAYS)
     with pytest.raises(ValueError, match="'x'.*45000.*not a date"):
         values([45_000], fitted_on=DAYS)
 

@@ -102,6 +102,11 @@ def test_a_separator_that_stays_open_is_reported(texts, expected):
         assert_array_equal(values(texts), expected)
 
 
+def test_points_that_may_group_thousands_are_reported_after_a_clean_fit():
+    with pytest.warns(UserWarning, match="'x'.*'1.234'.*thousands separator"):
+        read(learn(column(AMOUNTS)), column(["1.234", "567"]))
+
+
 @pytest.mark.parametrize(
     ("fitted_on", "later", "message"),
     [

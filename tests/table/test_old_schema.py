@@ -10,7 +10,7 @@ from tests.table.reading import column, read
 
 DAY = pd.Series(pd.to_datetime(["2024-01-01"]))
 CASES = {
-    "numbers": ("number", (), ["01", " 2", "true", "1.234", "", 5], [1, 2, 1, 1.234, np.nan, 5]),
+    "numbers": ("number", (), ["01", " 2", "true", "1.234", "", "0.5"], [1, 2, 1, 1.234, np.nan, 0.5]),
     "durations": ("number", (), pd.to_timedelta([2], unit="min"), [120]),
     "times in UTC": ("date", (), ["1970-01-02", "1970-01-02T02:00+02:00"], [86_400, 86_400]),
     "zoned times": ("date", (), DAY.dt.tz_localize("Asia/Tokyo"), [1704034800]),
