@@ -1,12 +1,12 @@
 """One view of everything that users pass as X: arrays, lists, sparse matrices, data frames and dicts."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fastmlp._core.records import Array, Source
+from fastmlp._core.records import Array
 from fastmlp._table.arrays import checked_csr
 from fastmlp._table.cells import Cells, Coded, from_array
 from fastmlp._table.containers import Container, Records, as_container
@@ -71,10 +71,6 @@ class Table:
         if self.frame is not None:
             return self.frame.rows()
         return None if self.array.dtype.kind in "mM" else self.array.tolist()
-
-    def matrix(self, reading: Hashable, convert: Callable[[], Source]) -> Source:
-        """``reading`` is all that the conversion depends on."""
-        return convert()
 
     def part(self, first: int, end: int) -> "Table":
         """A run of rows, which needs no second check."""

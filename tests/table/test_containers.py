@@ -8,7 +8,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
@@ -16,6 +15,8 @@ from scipy import sparse
 from fastmlp._saving.state import flatten, rebuild
 from fastmlp._table.frames import Table
 from tests.table.reading import column, learn, read
+
+pa = pytest.importorskip("pyarrow", exc_type=ImportError)  # its recent releases refuse NumPy 1
 
 CODES = ["big", "level", "term", "month"]
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:X does not have valid feature names")

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import PredefinedSplit
 
-from fastmlp import MLPRegressor
+from fastmlp import MLPEnsembleRegressor, MLPRegressor
 from tests.data import assert_same_weights, mixed_frame
 
 FRAME, Y = mixed_frame()
@@ -67,6 +67,26 @@ def test_gaps_in_every_kind_of_column(convert):
     model = fit(convert(frame))
     assert_same_weights(model, fit(frame.astype(object)))
     assert_array_equal(model.predict(convert(frame)[:16]), model.predict(convert(frame))[:16])
+
+
+def test_records_are_rows():
+    model, records = fit(FRAME), FRAME.to_dict("records")
+    assert_same_weights(fit(records), model)
+    assert_array_equal(model.predict(records), model.predict(FRAME))
+    assert_array_equal(model.predict(records[7]), model.predict(FRAME)[7:8])
+
+
+@pytest.mark.parametrize("is_ensemble", [False, True])
+def test_a_model_says_once_what_it_ignores_and_what_is_new(is_ensemble):
+    model = MLPRegressor((8,), max_iter=2, n_iter_no_change=None)
+    model = MLPEnsembleRegressor(model, n_estimators=3, n_jobs=1) if is_ensemble else model
+    with pytest.warns(UserWarning, match=r"\['id'\] are ignored") as at_fit:
+        model.fit(FRAME.assign(id=[f"row-{i}" for i in range(len(Y))]), Y)
+    with pytest.warns(UserWarning, match=r"\['colour'\] were never seen") as at_prediction:
+        model.predict(FRAME.assign(colour="mauve"))
+    assert len(at_fit) == len(at_prediction) == 1
+    kinds = [model.columns_[name].kind for name in ("size", "colour", "day", "id")]
+    assert kinds == ["number", "category", "date", "ignored"]
 
 
 def test_columns_are_matched_by_name():
