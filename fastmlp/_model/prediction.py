@@ -58,6 +58,8 @@ def for_rows(
     schemas = {id(each.schema): each.schema for each in models}
     positions = {key: schema.locate(table, owner) for key, schema in schemas.items()}
     (n_rows, n_columns), sizes = table.shape, model.architecture.sizes
+    if n_rows == 1:  # there is nothing to divide, and planning would cost as much as the network
+        return compute(Chunk(table, 0, positions, 1))
     row_work, row_cells = model.architecture.row_work, max(sizes[-1], width)
     if table.csr is not None and model.keeps_sparse:
         row_work -= (sizes[0] - table.csr.nnz // n_rows) * sizes[1]

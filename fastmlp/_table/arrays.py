@@ -15,11 +15,12 @@ READABLE = tuple(map(np.dtype, (np.float32, np.float64, np.uint8, bool)))
 
 
 def allocate_table(shape: tuple[int, ...], dtype: Any) -> Array:
-    require_memory(
-        float(shape[0]) * shape[1] * np.dtype(dtype).itemsize,
-        f"Converting X of shape {shape} to {np.dtype(dtype)}",
-        "Pass a float32 memory map, which is read in place.",
-    )
+    if (cells := float(shape[0]) * shape[1]) > CHUNK_CELLS:  # wording the message costs more than one row does
+        require_memory(
+            cells * np.dtype(dtype).itemsize,
+            f"Converting X of shape {shape} to {np.dtype(dtype)}",
+            "Pass a float32 memory map, which is read in place.",
+        )
     return np.empty(shape, dtype)
 
 

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from fastmlp._saving.state import flatten, rebuild
+from fastmlp._saving.state import FORMAT_VERSION, RECORDS, Flattener, Rebuilder
 from fastmlp._table.frames import Table
 from tests.table.reading import column, learn, read
 
@@ -133,7 +133,9 @@ def test_a_schema_is_plain_data():
     schema = learn(frame, CODES)
     expected = read(schema, frame)
     for again in (
-        rebuild(json.loads(json.dumps(flatten(schema, True), allow_nan=False))),
+        Rebuilder(FORMAT_VERSION, RECORDS).rebuild(
+            json.loads(json.dumps(Flattener(True).flatten(schema), allow_nan=False))
+        ),
         pickle.loads(pickle.dumps(schema)),
     ):
         again.check(expected.shape[1])
