@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -41,8 +42,9 @@ def timings(as_text):
     frame, y = orders(as_text)
     model = MLPRegressor(random_state=0)
     reading, fit = best_seconds(read), min(seconds_of(partial(model.fit, frame, y)) for _ in range(3))
-    record = json.loads(frame[:1].to_json(orient="records", date_format="iso"))[0]
-    one, trip = best_seconds(partial(model.predict, record)), best_seconds(lambda: json.loads(json.dumps(record)))
+    records = cycle(json.loads(frame.to_json(orient="records", date_format="iso")))  # no text is remembered
+    one = best_seconds(lambda: model.predict(next(records)))
+    trip = best_seconds(lambda: json.loads(json.dumps(next(records))))
     return {
         "Amounts and times": "as text" if as_text else "typed",
         "Fit, ms": f"{1e3 * fit:.0f}",

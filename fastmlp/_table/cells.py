@@ -12,6 +12,7 @@ from fastmlp._table.shapes import factorise
 
 Reader = Callable[[Any], float]  # raises ValueError or TypeError, with the rest of the sentence "the cell ..."
 
+REMEMBERED_TEXTS = 256  # by each reader, since the days and prices of single records recur
 SECOND = np.timedelta64(1, "s")
 BOOLEANS = {"true": "1", "false": "0"}
 YES_AND_NO = {"yes": "1", "no": "0"}

@@ -1,6 +1,7 @@
 """Decides from the training rows what kind each column is."""
 
 import math
+import re
 import warnings
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from fastmlp._core.records import Array
 from fastmlp._table.cells import Coded, Reader, Zoned, as_coded, is_gap, is_missing, read_all, spread_sample
-from fastmlp._table.dates import DateColumn, learn_dates, learn_zoned, looks_like_date
+from fastmlp._table.dates import CONVERT_FIRST, DateColumn, learn_dates, learn_zoned, looks_like_date
 from fastmlp._table.frames import Table
 from fastmlp._table.labels import CategoryColumn, learn_labels, spell
 from fastmlp._table.numbers import DURATION, FEW_VALUES, PLAIN, NumberColumn, learn_numbers, looks_like_number
@@ -16,6 +17,9 @@ from fastmlp._table.numbers import DURATION, FEW_VALUES, PLAIN, NumberColumn, le
 NEARLY_ALL = 0.9  # text with this share of numbers or dates is a damaged column, not a set of labels
 ROWS_OF_A_LEVEL = 5  # values that recur this often on average can serve as labels
 MOST_GAP_MARKS = 3
+BOUND = re.compile(r"[<>≤≥].*|.*\d\+")  # as <5 or 90+
+VERSION = re.compile(r"\d[-.]\d\d?[-.]\d\d|\d\d[-.]\d[-.]\d\d")  # or a date, if there are many
+DAY_MONTH_YEAR = re.compile(r"\s*\d\d?\W+(de )?\w+\W+(de )?(19|20)\d\d\b")
 # An identifier may have a few duplicates: this share of the rows, with no label in more than so many.
 STRAY_SHARE, STRAY_ROWS = 0.05, 10
 
@@ -123,17 +127,23 @@ def _measured_column(coded: Coded, used: Array, counts: Array, rows: Array | Non
     """A column of numbers or dates, or None for labels. ``counts`` are those of the ``used`` distinct cells."""
     cells = coded.pick(used)
     sample = [cell for cell in spread_sample(cells, 40) if not is_gap(cell)]
-    numbers = sum(map(looks_like_number, sample))
+    texts = [cell for cell in sample if isinstance(cell, str)]
     column: NumberColumn | DateColumn
     if sample and all(isinstance(cell, str) and len(cell.strip()) == 8 and looks_like_date(cell) for cell in sample):
         column, values, misfits = learn_dates(cells, where)  # as 20240131
-    elif 2 * numbers >= len(sample) > 0:
+    elif 2 * sum(map(looks_like_number, sample)) >= len(sample) > 0:
         if (learned := learn_numbers(cells, where)) is None:
             return None
         column, values, misfits = learned
+    elif len(cells) <= FEW_VALUES and any(VERSION.fullmatch(text) for text in texts):
+        return None
     elif 2 * sum(map(looks_like_date, sample)) >= len(sample) > 0:
         column, values, misfits = learn_dates(cells, where)
     else:
+        dated = list(filter(DAY_MONTH_YEAR.match, texts))
+        if len(cells) > FEW_VALUES and 2 * len(dated) > len(sample):
+            message = f"In {where}, text such as {dated[0]!r:.80} looks like dates, but not in a form that can be read"
+            warnings.warn(f"{message}. It is taken as labels. {CONVERT_FIRST}.", stacklevel=2)
         return None
     if len(misfits):
         is_read = ~np.isnan(values)
@@ -154,7 +164,10 @@ def _are_gap_marks(odd: list[Any], odd_counts: Array, counts: Array) -> bool:
     """Whether the cells that are not values are a few words that recur, as "refused" among many incomes."""
     most = MOST_GAP_MARKS if counts.sum() > odd_counts.sum() else 1
     is_few = len(odd) <= most and len(counts) > FEW_VALUES and odd_counts.min() > 1
-    return is_few and all(isinstance(cell, str) and not any(map(str.isdigit, cell)) for cell in odd)
+    if not is_few or not all(isinstance(cell, str) for cell in odd):
+        return False
+    # Gaps have one flag between them, which can stand for one bound.
+    return not any(map(str.isdigit, "".join(odd))) or (len(odd) == 1 and BOUND.fullmatch(odd[0].strip()) is not None)
 
 
 def _judge_misfits(column: Column, cell: Any, row: int, odd_counts: Array, counts: Array, where: str) -> None:
@@ -170,7 +183,7 @@ def _judge_misfits(column: Column, cell: Any, row: int, odd_counts: Array, count
         raise ValueError(
             f"Nearly all of {where} is {column.kind}s, but row {row} holds {cell!r:.80}. {advice} categorical_features."
         )
-    if len(counts) > FEW_VALUES and not is_levels:
+    if len(counts) > FEW_VALUES and not is_levels and counts.sum() > odd_counts.sum():
         warnings.warn(
             f"{error} So it is read as labels, not {column.kind}s. {advice} categorical_features.", stacklevel=2
         )

@@ -28,7 +28,7 @@ CLOCK = re.compile(
     r"(?-i: ?[A-Z]{1,3}T\b| ?[(\[].*)?",
     re.IGNORECASE,
 )
-SHORT_YEAR = re.compile(r"00?/00?/00|00([-.])00\1(00)|(?=.*[a-z]{3})(\D*00?\D+00|[a-z]+(-| ?')00)", re.IGNORECASE)
+SHORT_YEAR = re.compile(r"00?([-./])00?\1(00)|(?=.*[a-z]{3})(\D*00?\D+00|[a-z]+(-| ?')00)", re.IGNORECASE)
 
 # Periods, which stand for their first day.
 QUARTER = re.compile(r"(?P<year>\d{4})[- ]?Q(?P<quarter>[1-4])|Q(?P<first>[1-4])[-/ ]?(?P<last>\d{4})", re.IGNORECASE)

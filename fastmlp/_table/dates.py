@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 import warnings
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from fastmlp._core.records import Array
 from fastmlp._table import date_text
 from fastmlp._table.cells import (
+    REMEMBERED_TEXTS,
     Cells,
     Reader,
     Zoned,
@@ -69,10 +70,12 @@ class DateColumn(NamedTuple):
     def reader(self, where: str) -> Reader:
         zone = zone_named(self.zone) if self.zone else None
 
+        @lru_cache(REMEMBERED_TEXTS)
+        def parse(text: str) -> dt.datetime | None:
+            return None if text.strip() in self.gap_marks else as_datetime(text, self.order, self.first_year)
+
         def read(cell: Any) -> float:
-            if self.gap_marks and isinstance(cell, str) and cell.strip() in self.gap_marks:
-                return math.nan
-            moment = as_datetime(cell, self.order, self.first_year)
+            moment = parse(cell) if isinstance(cell, str) else as_datetime(cell, self.order, self.first_year)
             if moment is None:
                 return math.nan
             if (own := moment.utcoffset()) is None:

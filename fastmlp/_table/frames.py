@@ -109,7 +109,7 @@ def _checked_shape(shape: tuple[int, ...]) -> tuple[int, int]:
             f"X must be a 2D table, but has shape {shape}. Reshape your data with X.reshape(-1, 1) if it has"
             " one feature, or X.reshape(1, -1) if it is one row."
         )
-    for length, unit in zip(shape, ("sample", "feature"), strict=True):
-        if length == 0:
-            raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+    if 0 in shape:
+        unit = "feature" if shape[0] else "sample"
+        raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
     return shape[0], shape[1]

@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import re
 import warnings
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from fastmlp._core.records import Array
 from fastmlp._table.cells import (
     BOOLEANS,
+    REMEMBERED_TEXTS,
     YES_AND_NO,
     Cells,
     Reader,
@@ -69,7 +71,7 @@ class NumberColumn(NamedTuple):
         return self.decimal in ("", ".", ",") and all(type(text) is str for text in (self.unit, *self.gap_marks))
 
     def reader(self, where: str) -> Reader:
-        read_text, read_object = self._read_text, self._read_object
+        read_text, read_object = lru_cache(REMEMBERED_TEXTS)(self._read_text), self._read_object
 
         def read(cell: Any) -> float:
             if type(cell) is float or type(cell) is int:

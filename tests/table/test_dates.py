@@ -52,6 +52,16 @@ def test_times(form):
     assert_read_as([time.strftime(form) for time in TIMES], TIMES)
 
 
+@pytest.mark.parametrize("separator", "./-")
+def test_unpadded_days_with_short_years(separator):
+    assert_read_as([separator.join((str(day.day), str(day.month), f"{day:%y}")) for day in DAYS], DAYS)
+
+
+def test_dates_in_a_form_that_is_not_read_are_reported():
+    with pytest.warns(UserWarning, match="'x'.*März.*looks like dates"):
+        assert kind_of([f"{day.day}. März {day.year}" for day in DAYS] * 2) == "category"
+
+
 def test_unpadded_and_mixed_forms():
     forms = [
         "{0.month}/{0.day}/{0.year} {0.hour}:{0.minute:02}",

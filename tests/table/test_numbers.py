@@ -71,9 +71,10 @@ def test_marks_for_a_gap(mark):
     assert_array_equal(values([mark, "3"], fitted_on=AMOUNTS), [np.nan, 3])
 
 
-def test_a_word_that_recurs_among_many_numbers_is_a_gap():
-    with pytest.warns(UserWarning, match="'x'.*'refused'.*gaps"):
-        assert_array_equal(values(["refused"] * 40 + list(map(str, AMOUNTS))), [np.nan] * 40 + list(AMOUNTS))
+@pytest.mark.parametrize("word", ["refused", "<0.1"])
+def test_a_word_that_recurs_among_many_numbers_is_a_gap(word):
+    with pytest.warns(UserWarning, match=f"'x'.*'{word}'.*gaps"):
+        assert_array_equal(values([word] * 40 + list(map(str, AMOUNTS))), [np.nan] * 40 + list(AMOUNTS))
 
 
 @pytest.mark.parametrize(
