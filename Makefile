@@ -2,10 +2,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TOOLS ?= $(abspath .venv-tools)
+CHECKS := $(addprefix check-,arm windows wheel sanitizers clang macos free-threaded no-openmp release exchange)
 CYTHON := $(shell find fastmlp -name '*.pyx' -o -name '*.px[di]')
 SOURCES := setup.py pyproject.toml $(CYTHON) $(shell find csrc -name '*.h')
 
-.PHONY: demo test lint wheel bench bench-all bench-accuracy check-wheel check-no-avx check-builds figures clean
+.PHONY: demo test lint wheel bench bench-all bench-accuracy figures clean
+.PHONY: check check-source check-builds check-no-avx $(CHECKS)
 
 demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
@@ -20,25 +23,29 @@ lint: $(VENV)/with-lint
 	$(BIN)/mypy
 
 # An sdist, and from it a wheel. On Linux, auditwheel then bundles the OpenMP runtime.
-wheel: $(BIN)/pip
-	$(BIN)/pip install --quiet build
+wheel: $(TOOLS)/ready
 	rm -rf dist
-	$(BIN)/python -m build
+	$(TOOLS)/bin/python -m build
 ifeq ($(shell uname),Linux)
-	$(BIN)/pip install --quiet auditwheel patchelf
-	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip --wheel-dir dist dist/*-linux_*.whl
+	PATH="$(TOOLS)/bin:$$PATH" auditwheel repair --strip --wheel-dir dist dist/*-linux_*.whl
 	rm dist/*-linux_*.whl
 endif
 
-check-wheel: wheel
-	PYTHON=$(PYTHON) scripts/check_wheel.sh
+# Each check works in its own folder of build/checks, so `make -j2 check` is safe. The longest come first.
+check: check-source $(CHECKS)
+
+check-source:
+	$(MAKE) -j1 lint demo test
+
+$(CHECKS): check-%: $(TOOLS)/ready
+	PYTHON=$(PYTHON) TOOLS=$(TOOLS) scripts/checks/$*.sh
+
+check-exchange: check-arm check-windows check-clang
+check-builds: check-sanitizers check-clang check-free-threaded check-no-openmp
 
 # make check-no-avx WITH=a/python/that/has/the/wheel. Its BLAS must not be held to a kernel that needs AVX.
 check-no-avx:
 	qemu-x86_64 -cpu Nehalem $(WITH) scripts/smoke.py "(available: baseline)"
-
-check-builds:
-	PYTHON=$(PYTHON) scripts/check_builds.sh
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m bench.training
@@ -54,10 +61,15 @@ figures: $(VENV)/with-plot
 	for name in capacity boundaries paths random_or_grid plots; do $(BIN)/python examples/$$name.py || exit; done
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info fastmlp/_core/*.so
+	rm -rf $(VENV) $(TOOLS) build dist *.egg-info fastmlp/_core/*.so
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
+
+$(TOOLS)/ready:
+	$(PYTHON) -m venv $(TOOLS)
+	$(TOOLS)/bin/pip install --quiet build uv $(if $(filter Linux,$(shell uname)),'auditwheel>=6.4' patchelf)
+	touch $@
 
 $(VENV)/built: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
@@ -65,6 +77,6 @@ $(VENV)/built: $(SOURCES) | $(BIN)/pip
 
 # Installs one extra's packages, without building the core again.
 $(VENV)/with-%: $(VENV)/built
-	$(BIN)/python scripts/extra.py $* > $@.txt
+	$(BIN)/python scripts/requirements.py $* > $@.txt
 	$(BIN)/pip install --quiet --requirement $@.txt
 	touch $@

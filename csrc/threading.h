@@ -2,10 +2,35 @@
 #ifndef FASTMLP_THREADING_H
 #define FASTMLP_THREADING_H
 
+#include "vector.h"
+
+#ifdef _WIN32
+/* Declared here, since windows.h makes macros of common words. */
+union _LARGE_INTEGER;
+__declspec(dllimport) int SwitchToThread(void);
+__declspec(dllimport) int QueryPerformanceCounter(union _LARGE_INTEGER *);
+__declspec(dllimport) int QueryPerformanceFrequency(union _LARGE_INTEGER *);
+
+INLINE void yield_core(void) { SwitchToThread(); }
+
+INLINE double seconds_now(void) {
+    int64_t ticks, per_second;
+    QueryPerformanceCounter((union _LARGE_INTEGER *)&ticks);
+    QueryPerformanceFrequency((union _LARGE_INTEGER *)&per_second);
+    return (double)ticks / per_second;
+}
+#else
 #include <sched.h>
 #include <time.h>
 
-#include "vector.h"
+INLINE void yield_core(void) { sched_yield(); }
+
+INLINE double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec + 1e-9 * now.tv_nsec;
+}
+#endif
 
 enum { SPINS_BEFORE_YIELD = 2000 };
 
@@ -22,7 +47,7 @@ __attribute__((noinline)) static void arrive_and_wait(Counter *counter, int64_t 
     if (take_number(counter) + 1 >= arrivals) return;
     for (int spins = 0; __atomic_load_n(&counter->value, __ATOMIC_ACQUIRE) < arrivals;) {
         if (spins == SPINS_BEFORE_YIELD) {
-            sched_yield();
+            yield_core();
             continue;
         }
         spins++;
@@ -32,12 +57,6 @@ __attribute__((noinline)) static void arrive_and_wait(Counter *counter, int64_t 
         __asm__ volatile("isb");
 #endif
     }
-}
-
-INLINE double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec + 1e-9 * now.tv_nsec;
 }
 
 /* Decayed weights and Adam's moments sink into denormals, which are slow on many processors. */

@@ -11,8 +11,18 @@
 #include "bfloat16.h"
 #include "lookahead.h"
 
+/* NEON multiplies by a register's lane, so each row holds a register for its element of a:
+ * five rows need 20 + 4 + 5 of the 32, and a sixth would spill. */
+#ifdef X86
+#define TILE_ROWS 6
+#define SIXTH_ROW(f, vectors) f(6, vectors)
+#else
+#define TILE_ROWS 5
+#define SIXTH_ROW(f, vectors)
+#endif
+
 /* A tile of one vector takes more rows, to keep enough sums in flight. */
-enum { TILE_ROWS = 6, NARROW_TILE_ROWS = 8, PANEL = TILE_VECTORS * LANES };
+enum { NARROW_TILE_ROWS = 8, PANEL = TILE_VECTORS * LANES };
 
 typedef enum {
     STORE,   /* c = sum */
@@ -91,8 +101,9 @@ typedef void Tile(const Product *, ptrdiff_t, Lookahead *);
     }
 #define LIST_TILE(rows, vectors) \
     [vectors - 1][rows - 1] = {tile_##rows##x##vectors, HAS_PAIRS ? paired_##rows##x##vectors : NULL},
-#define SHAPES_OF_WIDTH(f, vectors) f(1, vectors) f(2, vectors) f(3, vectors) f(4, vectors) f(5, vectors) f(6, vectors)
-#define NARROW_SHAPES(f) SHAPES_OF_WIDTH(f, 1) f(7, 1) f(8, 1) SHAPES_OF_WIDTH(f, 2)
+#define FIVE_ROWS(f, vectors) f(1, vectors) f(2, vectors) f(3, vectors) f(4, vectors) f(5, vectors)
+#define SHAPES_OF_WIDTH(f, vectors) FIVE_ROWS(f, vectors) SIXTH_ROW(f, vectors)
+#define NARROW_SHAPES(f) FIVE_ROWS(f, 1) f(6, 1) f(7, 1) f(8, 1) SHAPES_OF_WIDTH(f, 2)
 #if TILE_VECTORS == 2
 #define SHAPES NARROW_SHAPES
 #else

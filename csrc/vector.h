@@ -29,7 +29,7 @@ typedef int64_t real_bits;
 #define NEON_TYPE _f64
 #endif
 
-/* TILE_VECTORS is the tile's width: what fits the registers beside six rows. */
+/* TILE_VECTORS is the tile's width: what fits the registers beside its rows. */
 #if defined(__AVX512F__)
 #define VECTOR_BYTES 64
 #define TILE_VECTORS 4

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-import sklearn  # noqa: F401  Its runtime loads before ours can bind the main thread, and so sees every core.
+# Its runtime must load before the core: on macOS the core uses it, and on Linux ours might leave it one core.
+import sklearn  # noqa: F401
 from threadpoolctl import ThreadpoolController
 
 BINDING_VARIABLES = {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"}
@@ -61,9 +62,10 @@ def _places() -> frozenset[int]:
 def may_hang(process: int) -> bool:
     """After a fork, libgomp waits for ever for the threads that any library had it start in the parent."""
     is_forked = process != _importing_process
-    with suppress(OSError):  # there is no /proc, or the parent has gone
-        is_forked = is_forked or _is_forked(Path("/proc/self"))
-        return is_forked and not _is_clean_fork_server(Path(f"/proc/{os.getppid()}"))
+    if sys.platform == "linux":
+        with suppress(OSError):  # /proc is not mounted, or the parent has gone
+            is_forked = is_forked or _is_forked(Path("/proc/self"))
+            return is_forked and not _is_clean_fork_server(Path(f"/proc/{os.getppid()}"))
     return is_forked
 
 

@@ -15,4 +15,5 @@ with contextlib.redirect_stdout(io.StringIO()) as config:
 print(f"{config.getvalue()}{'accuracy':>15}: {accuracy:.3f}")
 assert "site-packages" in fastmlp.__file__, fastmlp.__file__
 assert accuracy > 0.9
-assert all(text in config.getvalue() for text in sys.argv[1:])
+for text in sys.argv[1:]:
+    assert text in config.getvalue(), text

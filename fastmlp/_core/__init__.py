@@ -5,7 +5,14 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from fastmlp._core import cpu
+try:
+    import fastmlp._core.cpu as cpu
+except ModuleNotFoundError:
+    raise ImportError(
+        f"Python found fastmlp's source in {os.path.dirname(__path__[0])}, where its core is not compiled. "
+        "To use an installed fastmlp, start Python in another folder. "
+        "To use this one, run `pip install --editable .` in the clone."
+    ) from None
 
 
 def _choose_instruction_set() -> str:
