@@ -3,7 +3,10 @@
 import json
 import os
 import shutil
+import sys
+import time
 import uuid
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +16,7 @@ import numpy as np
 from fastmlp._resources import require_memory
 
 DOCUMENT = "fastmlp.json"
+SECONDS_FOR_A_READER = 2
 
 
 def write(state: Any, path: str | os.PathLike[str]) -> None:
@@ -32,11 +36,21 @@ def write(state: Any, path: str | os.PathLike[str]) -> None:
             np.savez(file, **arrays)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
+        _replace(partial, target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(partial: Path, target: Path) -> None:
+    if sys.platform == "win32":  # it refuses while a reader or a virus scanner has either file open
+        deadline = time.monotonic() + SECONDS_FOR_A_READER
+        while time.monotonic() < deadline:
+            with suppress(PermissionError):
+                return os.replace(partial, target)
+            time.sleep(0.02)
+    elif target.exists():
+        shutil.copymode(target, partial)
+    os.replace(partial, target)
 
 
 def read(file: Any) -> Any:

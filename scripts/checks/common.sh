@@ -19,9 +19,14 @@ cp -r "$WORK/source" "$WORK/run"
 rm -r "$WORK/run/fastmlp"
 cd "$WORK/run"
 
+# Wine's folder links to /, so it stays out of the project, where tools follow links.
+WINEPREFIX=$(mktemp -d)
+export WINEPREFIX
+
 finish() {
     local status=$?
-    [[ $(type -t clean_up) != function ]] || clean_up
+    if [[ -f $WINEPREFIX/system.reg ]]; then wineserver -k || true; fi
+    rm -rf "$WINEPREFIX" || true
     echo "== check-$NAME took $SECONDS s, and ended with status $status"
 }
 trap finish EXIT

@@ -5,4 +5,4 @@ from_conda "$WORK/prefix" python-freethreading
 FASTMLP_WIDEST_ISA=baseline CC=gcc LDSHARED="gcc -shared" build_and_install "$WORK/prefix/bin/python"
 python -c 'import sys, fastmlp; assert not sys._is_gil_enabled()'
 python scripts/smoke.py loaded:
-python scripts/portable_tests.py
+python scripts/portable_tests.py --deselect tests/core

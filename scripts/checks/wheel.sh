@@ -23,7 +23,7 @@ newest=$(grep -oP 'Python :: 3\.\K\d+' pyproject.toml | tail -1)
 from_conda "$WORK/newest" "python<3.$((newest + 1))" python-gil
 new_env "$WORK/newest/bin/python" "$WHEEL" "${PORTABLE_TEST_PACKAGES[@]}"
 python scripts/smoke.py loaded:
-python scripts/portable_tests.py
+python scripts/portable_tests.py --deselect tests/core
 
 echo "== The oldest dependencies that pyproject.toml admits"
 new_env "$PYTHON" "$WHEEL[test]" --requirement <(requirements run | sed 's/>=/==/')

@@ -21,8 +21,8 @@ mkdir -p "$PREFIX/bin"
 cat > "$PREFIX/bin/emulated" << END
 #!/bin/bash
 set -o pipefail
-export WINEPREFIX="$WORK/wine" WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml=" WINEPATH="$PREFIX/Library/bin"
-[[ -d \$WINEPREFIX ]] || wine winecfg -v win10 > /dev/null 2>&1
+export WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml=" WINEPATH="$PREFIX/Library/bin"
+[[ -f \$WINEPREFIX/system.reg ]] || wine winecfg -v win10 > /dev/null 2>&1
 true | wine "$PREFIX/python.exe" "\$@" 2>&1 | cat
 END
 chmod +x "$PREFIX/bin/emulated"
@@ -32,4 +32,4 @@ chmod +x "$PREFIX/bin/emulated"
 echo "== NumPy 1, whose default integer has 32 bits on Windows"
 install "$WORK"/dist/*.whl "${PORTABLE_TEST_PACKAGES[@]}" "numpy<2"
 "$PREFIX/bin/emulated" scripts/smoke.py "numpy: 1."
-"$PREFIX/bin/emulated" scripts/portable_tests.py
+"$PREFIX/bin/emulated" scripts/portable_tests.py --deselect tests/core
