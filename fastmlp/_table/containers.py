@@ -11,6 +11,8 @@ from fastmlp._core.records import Array
 from fastmlp._table.cells import Cells, Coded, Zoned, from_array, from_objects
 from fastmlp._table.zones import zone_named
 
+MANY_ROWS = 2000  # from here on, a library finds the distinct texts faster than Python does
+
 
 class Container:
     """A table with named columns."""
@@ -75,7 +77,10 @@ class PandasFrame(Container):
 
     def rows(self) -> Sequence[Sequence[Any]] | None:
         # A gap would turn the other rows' integer categories into floats.
-        if len(self.native) > 1 and any(self.declared_categorical()):
+        categorical = (
+            [dtype for dtype in self.native.dtypes if dtype.name == "category"] if len(self.native) > 1 else []
+        )
+        if any(dtype.categories.inferred_type != "string" for dtype in categorical):
             return None
         return self.native.to_numpy(dtype=object).tolist()
 
@@ -124,7 +129,7 @@ class PolarsFrame(Container):
             return series.to_numpy()
         if (dtype.is_integer() or dtype == pl.Boolean) and not as_labels:
             return series.cast(pl.Float64).to_numpy()
-        if dtype in (pl.String, pl.Categorical, pl.Enum):
+        if dtype in (pl.String, pl.Categorical, pl.Enum) and len(series) >= MANY_ROWS:
             series = series.cast(pl.String)
             distinct = series.drop_nulls().unique(maintain_order=True)
             codes = series.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64).fill_null(-1)
@@ -149,6 +154,11 @@ class ArrowTable(Container):
     def take(self, rows: slice | Array) -> Any:
         return self.native[rows] if isinstance(rows, slice) else self.native.take(rows)
 
+    def rows(self) -> Sequence[Sequence[Any]] | None:
+        if any("extension<" in str(dtype) for dtype in self.native.schema.types):
+            return None
+        return list(zip(*(column.to_pylist() for column in self.native.columns), strict=True))
+
     def declared_categorical(self) -> list[bool]:
         return list(map(dependencies.get_pyarrow().types.is_dictionary, self.native.schema.types))
 
@@ -169,7 +179,7 @@ def _arrow_cells(column: Any, as_labels: bool) -> Cells:
         return column.to_numpy()
     if (types.is_integer(dtype) or types.is_boolean(dtype)) and not as_labels:
         return column.cast(pa.float64(), safe=False).to_numpy()
-    if types.is_string(dtype) or types.is_large_string(dtype):
+    if (types.is_string(dtype) or types.is_large_string(dtype)) and len(column) >= MANY_ROWS:
         column = column.cast(pa.large_string()).dictionary_encode()
     if types.is_dictionary(column.type) and not types.is_null(column.type.value_type):
         whole = column.combine_chunks()

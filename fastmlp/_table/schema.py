@@ -26,10 +26,10 @@ from fastmlp._table.columns import (
 from fastmlp._table.dates import ROLES, DateColumn, calendar_features
 from fastmlp._table.frames import Table
 from fastmlp._table.labels import CategoryColumn, spell
+from fastmlp._table.names import match_names, plain_name, require_unique
 from fastmlp._table.numbers import PLAIN, NumberColumn
 from fastmlp._table.report import ColumnReport, Report
 
-ABSENT = -1  # the position of an ignored column that a table lacks
 LARGE_BATCH, NEARLY_ALL_NEW = 30, 0.9
 
 
@@ -115,7 +115,7 @@ class Schema(SchemaFields):
         if table.names is not None and (self.names is not None or table.is_records):
             given, (last, positions) = tuple(table.names), self._last_located
             if given != last:
-                positions = None if given == self.names else self._positions(given, owner)
+                positions = None if given == self.names else match_names(self.names, self._all_columns, given, owner)
                 self._last_located = given, positions
             return positions
         if table.shape[1] != self.n_columns:
@@ -126,23 +126,6 @@ class Schema(SchemaFields):
             message = f"X does not have valid feature names, but {owner} was fitted with feature names."
             warnings.warn(f"{message} Its columns are taken in order.", stacklevel=2)
         return None
-
-    def _positions(self, given: tuple[Any, ...], owner: str) -> list[int]:
-        names: Sequence[Any] = self.names or range(self.n_columns)
-        places = dict(zip(given, range(len(given)), strict=True))
-        positions = [places.get(name, ABSENT) for name in names]
-        if ABSENT not in positions and len(places) == len(given):
-            return positions
-        # A file turns the name 1 into "1".
-        texts = list(map(str, given))
-        places, repeats = dict(zip(texts, range(len(texts)), strict=True)) | places, Counter(given)
-        positions = [places.get(name, places.get(str(name), ABSENT)) for name in names]
-        used = [(n, p) for n, p, c in zip(names, positions, self._all_columns, strict=True) if c.kind != "ignored"]
-        if missing := [name for name, position in used if position == ABSENT]:
-            advice = "" if self.names else " It was fitted without names, so a dict's keys must be positions."
-            raise ValueError(f"X lacks {len(missing)} column(s) that {owner} was fitted with: {missing[:20]}.{advice}")
-        _require_unique([name for name, position in used if repeats[given[position]] > 1])
-        return positions
 
     def to_matrix(
         self,
@@ -158,11 +141,11 @@ class Schema(SchemaFields):
                 return readable(table.array, random_access=for_training)
             csr = table.csr if positions is None else table.csr[:, positions].sorted_indices()
             return sparse_rows(csr) if keep_sparse else csr.astype(float).toarray(out=allocate_table(csr.shape, float))
-        if not for_training and (few := table.few_rows()) is not None:
-            try:
+        try:
+            if not for_training and (few := table.few_rows()) is not None:
                 return self._read_rows(few, positions)
-            except (ValueError, TypeError, OverflowError):
-                pass  # reading by columns names the cell
+        except (ValueError, TypeError, OverflowError):
+            pass  # reading by columns names the cell
         dtype = np.float32 if self.columns is None and table.is_float32 else float
         matrix = allocate_table((table.shape[0], self.n_columns + (len(ROLES) - 1) * len(self._dates_backwards)), dtype)
         features = iter(matrix.T)
@@ -275,8 +258,8 @@ def learn_schema(
     more_to_come: bool,
 ) -> Schema:
     """Only ``rows`` are looked at. With ``more_to_come``, no label is too rare and no column is ignored."""
-    names = None if table.names is None else tuple(map(_plain_name, table.names))
-    _require_unique([name for name, count in Counter(names).items() if count > 1])
+    names = None if table.names is None else tuple(map(plain_name, table.names))
+    require_unique([name for name, count in Counter(names).items() if count > 1])
     if table.is_numeric_array and (categorical_features is None or isinstance(categorical_features, str)):
         return Schema(table.shape[1], names, None)
     categorical = chosen_categorical(table, categorical_features)
@@ -302,12 +285,3 @@ def learn_schema(
         )
     is_plain = not others and all(column == PLAIN for column in columns)
     return Schema(table.shape[1], names, None if is_plain else tuple(columns))
-
-
-def _plain_name(name: Any) -> str | int:
-    return int(name) if isinstance(name, int | np.integer) else str(name)
-
-
-def _require_unique(repeated: list[Any]) -> None:
-    if repeated:
-        raise ValueError(f"X has more than one column with each of the names {repeated[:20]}. Rename or drop them.")

@@ -101,8 +101,8 @@ def test_a_row_is_read_alike_in_any_container_and_batch(container, seed):
     schema = learn(frame, CODES)
     expected = read(schema, frame)
     assert (expected[:, schema.roles == "category"] >= 0).all()
-    for size in (1, 1, 2, 16, 17, 120):
-        rows = rng.choice(len(frame), size, replace=False)
+    for size in (1, 1, 2, 16, 17, 120, 2100):
+        rows = rng.choice(len(frame), size)
         assert_array_equal(read(schema, convert(frame.iloc[rows])), expected[rows])
     if container in CONTAINERS:
         other = learn(convert(frame), frame.columns.isin(CODES))
