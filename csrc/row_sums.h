@@ -84,7 +84,29 @@ static void add_listed_rows(const Entry *entries, ptrdiff_t count, const Panels 
     for (ptrdiff_t width; column < end; column += width) {
         width = band_width(column, end);
         Band first = start ? band_of(start, column, width) : (Band){NULL, 0, 0};
-        WITH_VECTORS(width, add_listed_band, entries, count, band_of(b, column, width), first, band_of(c, column, width))
+        Band from = band_of(b, column, width), to = band_of(c, column, width);
+        WITH_VECTORS(width, add_listed_band, entries, count, from, first, to)
+    }
+}
+
+INLINE void sum_band_down(const int vectors, const real *values, real scale, real rise, ptrdiff_t count, Band b,
+                          Band c) {
+    vec sums[BAND_VECTORS];
+    EACH_VECTOR sums[j] = splat(0);
+    for (ptrdiff_t k = 0; k < count; k++) add_row(vectors, sums, scale * values[k], b, k);
+    for (ptrdiff_t k = 0; k <= count; k++) {
+        EACH_VECTOR store(VECTOR_AT(c, k), sums[j]);
+        if (k < count) add_row(vectors, sums, rise, b, k);
+    }
+}
+
+/* Running sums of `count` rows: c[0] is the sum of scale * values[k] * b[k], and c[k + 1] = c[k] + rise * b[k]. */
+static void sum_rows_down(const real *values, real scale, real rise, ptrdiff_t count, const Panels *b, const Panels *c,
+                          ptrdiff_t columns) {
+    for (ptrdiff_t column = 0, width; column < columns; column += width) {
+        width = band_width(column, columns);
+        Band from = band_of(b, column, width), to = band_of(c, column, width);
+        WITH_VECTORS(width, sum_band_down, values, scale, rise, count, from, to)
     }
 }
 

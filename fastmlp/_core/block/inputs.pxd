@@ -10,10 +10,10 @@ from .encoding cimport (
     Encoding, encode_curves, encode_flags, encode_labels, encode_numbers, encode_ramps, first_flag, first_label,
     look_up_label, look_up_ramps,
 )
-from .layout cimport Columns, Layer, Matrix, Rows, corner, padded, panel_width, panels_of, rows_of, weight_offset
+from .layout cimport Columns, Layer, Matrix, Rows, corner, padded, panels_of, rows_of
 from .noise cimport FOR_INPUT_DROPOUT, FOR_INPUT_NOISE, Dropout, add_gaussian_row, dropout_row, kept_scale, noise_key
 from .simd cimport (
-    LANES, Entry, Panels, add_listed_rows, first_lane, load, load_first, multiply_add, real, splat, store, subkey, vec,
+    LANES, Entry, Panels, add_listed_rows, first_lane, load, load_first, real, splat, subkey, sum_rows_down, vec,
 )
 from .source cimport Source, read_row, sparse_value
 
@@ -212,23 +212,13 @@ cdef inline void add_lookups(const Inputs* inputs, const Layer* layer, const rea
                             &out if inputs.n_ramped else &biases, &out, columns.first, columns.end)
 
 
-cdef inline void sum_ramps(const Inputs* inputs, const Layer* layer, const real* all_weights, Py_ssize_t index,
-                           Py_ssize_t column) noexcept nogil:
-    """Renews a panel of one number's running sums: the product of its ramps and their weights, at each edge."""
+cdef inline void sum_ramps(const Inputs* inputs, const Layer* layer, const real* all_weights,
+                           Py_ssize_t index) noexcept nogil:
+    """Renews one number's running sums: the product of its ramps and their weights, at each edge."""
     cdef const Encoding* encoding = inputs.encoding
     cdef Py_ssize_t first = encoding.ramps.starts[index], count = encoding.ramps.starts[index + 1] - first
-    cdef Py_ssize_t width = panel_width(layer.fan_out, column), i, ramp
-    cdef const real* weights = all_weights + weight_offset(layer, encoding.n_numbers + first, column)
-    cdef const real* floors = encoding.ramps.floors + first
-    cdef Matrix sums = corner(inputs.running_sums, first + index, column)
-    cdef real gain = encoding.number_gains[encoding.ramps.numbers[index]], rise = gain * encoding.ramps.height
-    cdef vec total
-    for i from 0 <= i < width by LANES:
-        total = splat(0)
-        for ramp in range(count):
-            total = multiply_add(splat(floors[ramp]), load(weights + ramp * width + i), total)
-        total *= gain
-        store(sums.data + i, total)
-        for ramp in range(count):
-            total = multiply_add(splat(rise), load(weights + ramp * width + i), total)
-            store(sums.data + (ramp + 1) * sums.stride + i, total)
+    cdef Panels weights = panels_of(layer, all_weights, encoding.n_numbers + first)
+    cdef Panels sums = rows_of(corner(inputs.running_sums, first + index, 0))
+    cdef real gain = encoding.number_gains[encoding.ramps.numbers[index]]
+    sum_rows_down(encoding.ramps.floors + first, gain, gain * encoding.ramps.height, count, &weights, &sums,
+                  layer.fan_out)

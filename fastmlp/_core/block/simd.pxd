@@ -23,7 +23,6 @@ cdef extern from "vector.h" nogil:
     vec where_less(vec a, vec b, vec yes, vec no)
     vec at_least(vec x, vec bound)
     vec at_most(vec x, vec bound)
-    vec multiply_add(vec a, vec b, vec c)
     vec clamp(vec x, vec low, vec high)
     vec masked(vec x, vec gate)
     vec vec_abs(vec x)
@@ -96,3 +95,5 @@ cdef extern from "row_sums.h" nogil:
 
     void add_listed_rows(const Entry* entries, Py_ssize_t count, const Panels* b, const Panels* start, const Panels* c,
                          Py_ssize_t column, Py_ssize_t end)
+    void sum_rows_down(const real* values, real scale, real rise, Py_ssize_t count, const Panels* b, const Panels* c,
+                       Py_ssize_t columns)

@@ -2,7 +2,10 @@
 
 from libc.math cimport pow, sqrt
 
-from .simd cimport LANES, at_most, clamp, lane_sum, load, masked, real, splat, store, vec, vec_abs, vec_sign, vec_sqrt
+from .simd cimport (
+    LANES, at_most, clamp, lane_sum, load, masked, prefetch_to_write, real, splat, store, vec, vec_abs, vec_sign,
+    vec_sqrt,
+)
 
 
 # In the order of SOLVERS in records.py. LBFGS only sums the gradient: SciPy takes the steps.
@@ -92,8 +95,31 @@ cdef inline void move_average(real gain, bint keeps_zeros, vec weight, real* ave
     store(average, masked(mean, vec_abs(weight)) if keeps_zeros else mean)
 
 
-cdef inline double update_weights(Rule rule, Py_ssize_t count, const real* gradients, State state) noexcept nogil:
-    """Takes one step on `count` weights, in whole vectors. Returns their penalty before the step."""
+cdef inline void update_as_by_default(Rule rule, Py_ssize_t count, const real* gradients, State state,
+                                      Py_ssize_t ahead) noexcept nogil:
+    """Adam with an average and no penalty, in a loop without branches."""
+    cdef Py_ssize_t i
+    cdef vec weight, step_size
+    for i from 0 <= i < count by LANES:
+        prefetch_to_write(state.weights + i + ahead)
+        prefetch_to_write(state.first + i + ahead)
+        prefetch_to_write(state.second + i + ahead)
+        prefetch_to_write(state.average + i + ahead)
+        weight = rule.retained * load(state.weights + i)
+        weight -= adam_move(&rule, load(gradients + i), state.first + i, state.second + i, &step_size)
+        store(state.weights + i, weight)
+        move_average(rule.average_gain, False, weight, state.average + i)
+
+
+cdef inline double update_weights(Rule rule, Py_ssize_t count, const real* gradients, State state,
+                                  Py_ssize_t ahead) noexcept nogil:
+    """Takes one step on `count` weights, in whole vectors. Returns their penalty before the step.
+
+    The weights that lie `ahead` of these are the next to be updated.
+    """
+    if rule.solver == ADAM and state.average != NULL and rule.l1 == 0 and rule.l2 == 0:
+        update_as_by_default(rule, count, gradients, state, ahead)
+        return 0
     cdef Py_ssize_t i
     cdef vec weight, gradient, threshold
     cdef vec squares = splat(0), magnitudes = splat(0)

@@ -62,7 +62,7 @@ cdef class Network:
     cdef void lend_running_sums(self, Inputs* inputs) except *:
         """They are renewed only after the weights have changed. The caller keeps other threads out."""
         cdef const Layer* layer = self.model.layers
-        cdef Py_ssize_t index, column, stride = row_stride(layer.fan_out)
+        cdef Py_ssize_t index, stride = row_stride(layer.fan_out)
         cdef real* room
         if self.running_sums.data == NULL:  # zeros, which are right for the weights' first version
             room = <real*>allocate(self.memory, n_edges(inputs) * stride * sizeof(real))
@@ -71,8 +71,7 @@ cdef class Network:
         inputs.running_sums = self.running_sums
         if self.summed_version != self.weights.version:
             for index in range(inputs.n_ramped):
-                for column from 0 <= column < layer.fan_out by PANEL:
-                    sum_ramps(inputs, layer, self.model.weights, index, column)
+                sum_ramps(inputs, layer, self.model.weights, index)
             self.summed_version = self.weights.version
 
     cdef Source view(self, object X) except *:

@@ -8,7 +8,7 @@ from ..block.layout cimport Layer, Matrix, padded, panel_width, weight_offset
 from ..block.noise cimport FOR_WEIGHT_NOISE, add_gaussian_row, noise_key
 from ..block.pack cimport clear_padding, pair_columns, pair_rows
 from ..block.passes cimport Stage
-from ..block.simd cimport real, subkey
+from ..block.simd cimport PANEL, real, subkey
 from ..block.update cimport (
     LBFGS, Rule, State, add_compensated, cap_norm, cap_norms, follow_average, unpenalised_rule, update_weights,
 )
@@ -74,8 +74,8 @@ cdef inline void refresh_copies(const Plan* plan, const Task* block, Py_ssize_t 
             clear_padding(values.data, stage.layer.fan_in - block.column)
         start = block.offset + block.rows * block.width
         memcpy(plan.noisy_weights + start, plan.weights + start, block.n_biases * sizeof(real))
-    if block.kind == RAMPS:
-        sum_ramps(&plan.inputs, &stage.layer, stage.weights, block.input, block.column)
+    if block.kind == RAMPS and block.column + block.width >= stage.layer.fan_out:  # its task's last
+        sum_ramps(&plan.inputs, &stage.layer, stage.weights, block.input)
     if stage.pairs.weights_across != NULL:
         start = weight_offset(&stage.layer, block.row // 2, block.column)
         pair_rows(values, block.rows, block.width, Matrix(stage.pairs.weights_across + start, block.width))
@@ -103,9 +103,11 @@ cdef inline double apply_gradient(const Plan* plan, Step step, const Task* block
         return 0
     if settles_later(plan, block):
         weights.average = biases.average = NULL
-    cdef double penalty = update_weights(rule[0], size, gradient, weights)
+    # No tile runs beside a task of lookups to fetch its next panel.
+    cdef Py_ssize_t ahead = (plan.stages.layer.fan_in + 1) * PANEL if block.kind >= RAMPS else 0
+    cdef double penalty = update_weights(rule[0], size, gradient, weights, ahead)
     if block.n_biases:
-        update_weights(for_biases[0], block.n_biases, gradient + size, biases)
+        update_weights(for_biases[0], block.n_biases, gradient + size, biases, 0)
     if not settles_later(plan, block):
         refresh_copies(plan, block, step.index + 1)
     return step.batch_rows * penalty

@@ -41,7 +41,7 @@ cdef inline void apply_vectors(const Elementwise* job, Py_ssize_t start, Py_ssiz
         # choice of which product to fuse, so that each of its copies rounds alike.
         rule = job.rule
         rule.proximal, rule.momentum, rule.retained = False, 0, 1
-        update_weights(rule, count, arrays[0], State(arrays[1], arrays[2], arrays[3], NULL))
+        update_weights(rule, count, arrays[0], State(arrays[1], arrays[2], arrays[3], NULL), 0)
 
 
 cdef inline void apply_few(const Elementwise* job, Py_ssize_t start, Py_ssize_t count) noexcept nogil:

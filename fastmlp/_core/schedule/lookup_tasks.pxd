@@ -9,7 +9,9 @@ from ..block.arrears cimport catch_up, miss_step
 from ..block.encoding cimport Encoding
 from ..block.inputs cimport entries_at
 from ..block.layout cimport BLOCK_ROWS, Layer, ceil_div, panel_width, rows_of, weight_offset
-from ..block.simd cimport CACHE_LINE, LANES, PANEL, Entry, Panels, add_listed_rows, load, prefetch_to_write, real, store
+from ..block.simd cimport (
+    CACHE_LINE, LANES, PANEL, Entry, Panels, add_listed_rows, load, prefetch_to_write, real, store, vec,
+)
 from ..block.update cimport Rule
 from .applying cimport apply_gradient, block_of, rule_for_biases, rule_for_weights, state_at
 from .plan cimport LAZY_STEPS, RAMPS, Plan, Step, Task
@@ -74,10 +76,10 @@ cdef inline double update_ramps(const Plan* plan, Step step, const Task* task, c
     cdef const Encoding* encoding = plan.inputs.encoding
     cdef Chains chains = chain(plan, task, step.batch_rows, scratch)
     cdef Panels sums = Panels(scratch + chains_scratch(plan.batch_size), task.rows + 1, 0, 0), later = sums
-    cdef Py_ssize_t first = encoding.ramps.starts[task.input], edge, column, ramp, i
+    cdef Py_ssize_t first = encoding.ramps.starts[task.input], edge, column, width, ramp, i
     cdef real gain = encoding.number_gains[encoding.ramps.numbers[task.input]], rise = gain * encoding.ramps.height
-    cdef real floor
-    cdef real* whole
+    cdef const real* floors = encoding.ramps.floors + first
+    cdef vec whole
     cdef real* gradient
     cdef double penalty = 0
     cdef Task block
@@ -86,13 +88,13 @@ cdef inline double update_ramps(const Plan* plan, Step step, const Task* task, c
         add_chain(plan, &chains, first + task.input + edge, &later if edge < task.rows else NULL, &sums)
     for column from 0 <= column < task.width by PANEL:
         block = block_of(plan, task, task.row, task.rows, column)
-        whole = gradient = sums.data + column * sums.height
-        for ramp in range(task.rows):
-            gradient += block.width
-            floor = gain * encoding.ramps.floors[first + ramp]
-            for i from 0 <= i < block.width by LANES:
-                store(gradient + i, rise * load(gradient + i) + floor * load(whole + i))
-        penalty += apply_gradient(plan, step, &block, rule, rule, whole + block.width)
+        width = block.width
+        gradient = sums.data + column * sums.height + width
+        for i from 0 <= i < width by LANES:
+            whole = gain * load(gradient - width + i)
+            for ramp in range(task.rows):
+                store(gradient + ramp * width + i, rise * load(gradient + ramp * width + i) + floors[ramp] * whole)
+        penalty += apply_gradient(plan, step, &block, rule, rule, gradient)
     return penalty
 
 
