@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 DROPOUT, INPUT_DROPOUT, INPUT_NOISE, WEIGHT_NOISE, TARGET_NOISE = range(5)
 
@@ -186,7 +186,16 @@ def optimiser_move(model, t, rate, gradient, m, v):
     return size * m / (1 - model.beta_1**t), size
 
 
-def train(model, X, y, n_outputs, sample_weight=None):
+def shrunk_group(weights, thresholds):
+    """The w that minimises |w| + sum((w - weights)**2 / thresholds) / 2."""
+    if np.linalg.norm(weights / thresholds) <= 1:
+        return 0
+    most = np.linalg.norm(weights)
+    norm = optimize.brentq(lambda r: np.linalg.norm(weights / (r + thresholds)) - 1, 0, most, xtol=1e-17)
+    return weights * norm / (norm + thresholds)
+
+
+def train(model, X, y, n_outputs, sample_weight=None, input_groups=None):
     """What an unshuffled ``plain`` estimator should learn: its weights then its biases, and its loss curve."""
     y = y.reshape(len(y), -1)
     weights = np.ones(len(X)) if sample_weight is None else sample_weight
@@ -195,6 +204,9 @@ def train(model, X, y, n_outputs, sample_weight=None):
     first, second = ([np.zeros_like(p) for p in parameters] for _ in range(2))
     average = [p.copy() for p in parameters]
     l1, l2 = (np.broadcast_to(strength, n_layers) / weights.sum() for strength in (model.l1, model.l2))
+    group_l1 = getattr(model, "group_l1", 0) / weights.sum()
+    input_groups = np.arange(X.shape[1]) if input_groups is None else input_groups
+    groups = [input_groups == group for group in np.unique(input_groups)] if group_l1 else []
     curve, step = [], 0
     for epoch in range(model.max_iter):
         curve.append(0)
@@ -207,6 +219,7 @@ def train(model, X, y, n_outputs, sample_weight=None):
             loss, gradients = batch_gradients(
                 model, step, coefs, intercepts, X[rows], y[rows], weights[rows] / weights.mean()
             )
+            loss += group_l1 * sum(np.linalg.norm(coefs[0][group]) for group in groups)
             step += 1
             for i, (p, gradient) in enumerate(zip(parameters, gradients, strict=True)):
                 is_sparsified = False
@@ -220,6 +233,9 @@ def train(model, X, y, n_outputs, sample_weight=None):
                     p[:] = p * (1 - rate * model.weight_decay) - move
                     if is_sparsified := model.l1_method == "proximal" and l1[i] > 0:
                         p[:] = np.sign(p) * np.maximum(np.abs(p) - l1[i] * size, 0)
+                    for group in groups if i == 0 else []:
+                        p[group] = shrunk_group(p[group], group_l1 * np.broadcast_to(size, p.shape)[group])
+                        is_sparsified = True
                     if model.max_norm:
                         p /= np.maximum(np.linalg.norm(p, axis=0) / model.max_norm, 1)
                 decay = min(model.average, (1 + step) / (10 + step))

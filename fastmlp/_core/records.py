@@ -226,6 +226,18 @@ class Penalties(NamedTuple):
     weight_decay: float = 0.0
     max_norm: float = 0.0  # zero for none
     proximal: bool = True
+    group_l1: float = 0.0  # over n, on the norm of each group of the first layer's rows
+    groups: Array | None = None  # an integer for each input; None for a group of its own
+
+    def group_runs(self, n_inputs: int) -> tuple[Array, Array]:
+        """The index of each group's first run and one more, and each run of consecutive inputs as (first, end)."""
+        groups = np.arange(n_inputs) if self.groups is None else self.groups
+        if groups.shape != (n_inputs,):
+            raise ValueError(f"The penalty has groups for {groups.size} inputs, but the network has {n_inputs}.")
+        edges = np.flatnonzero(np.r_[True, groups[1:] != groups[:-1], True])
+        order = np.argsort(groups[edges[:-1]], kind="stable")
+        _, first_runs = np.unique(groups[edges[order]], return_index=True)
+        return np.append(first_runs, len(order)), np.column_stack([edges[order], edges[order + 1]])
 
 
 class Noise(NamedTuple):

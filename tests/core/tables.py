@@ -71,7 +71,7 @@ def settings_of(**changes):
     solver = {"solver": "adam", "momentum": 0.9, "nesterovs_momentum": True, "beta_1": 0.9, "beta_2": 0.999}
     others = {"epsilon": 1e-3, "l1_method": "proximal", "random_state": 3}
     off = "l1 l2 alpha weight_decay max_norm average warmup_steps dropout input_dropout input_noise weight_noise"
-    off = dict.fromkeys([*off.split(), "target_noise"], 0)
+    off = dict.fromkeys([*off.split(), "target_noise", "group_l1"], 0)
     return SimpleNamespace(**shape | schedule | solver | others | off | changes)
 
 
@@ -88,10 +88,11 @@ class Fit:
         self.network = self.averaged if s.average else self.live
         moves = s.momentum, s.nesterovs_momentum, s.beta_1, s.beta_2, s.epsilon, s.warmup_steps, s.average
         l1, l2 = ((strength / len(y),) * n_layers for strength in (s.l1, s.l2))
+        grouped = s.group_l1 / len(y), encoding.input_columns if encoding else None
         self.recipe = records.Recipe(
             records.Batches(s.batch_size, shuffle=False),
             records.Optimiser(SOLVERS.index(s.solver), *moves),
-            records.Penalties(l1, l2, s.alpha, s.weight_decay, s.max_norm, s.l1_method == "proximal"),
+            records.Penalties(l1, l2, s.alpha, s.weight_decay, s.max_norm, s.l1_method == "proximal", *grouped),
             records.Noise(s.random_state, (s.dropout,) * n_layers, s.input_dropout, s.input_noise, s.weight_noise),
             bfloat16,
         )

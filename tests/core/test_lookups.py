@@ -15,12 +15,14 @@ from tests.core.tables import Fit, flat, random_table, settings_of
 pytestmark = pytest.mark.usefixtures("isa")
 
 TOLERANCE = {"float32": 2e-5, "float64": 1e-11}
-MANY_LABELS = (3, 150, 900)  # the last two columns are updated lazily
+MANY_LABELS = (3, 150, 300)  # the last two columns are updated lazily
 OPTIONS = [
     {"l2": 3.0, "alpha": 0.5, "l1": 0.1, "average": 0.9},
     {"l1": 0.2, "l1_method": "sign"},
     {"weight_decay": 0.7, "average": 0.9, "dropout": 0.25, "warmup_steps": 4},
     {"max_norm": 0.6, "average": 0.5},
+    {"group_l1": 4.0, "average": 0.9},
+    {"group_l1": 60.0, "l1": 0.1, "max_norm": 0.6, "average": 0.9, "weight_noise": 0.01},
     {"input_dropout": 0.25},
     {"input_noise": 0.3, "input_dropout": 0.1},
     {"weight_noise": 0.05},
@@ -36,7 +38,7 @@ def problem(n_rows=50, **table):
 
 def check(settings, encoding, X, y, dtype, tolerance=None):
     fit, tolerance = Fit(settings, encoding, X, y, dtype).run(), tolerance or TOLERANCE[dtype]
-    expected, curve = reference.train(settings, reference.encode(encoding, X), y, 2)
+    expected, curve = reference.train(settings, reference.encode(encoding, X), y, 2, None, encoding.input_columns)
     assert_allclose(fit.weights, flat(expected), rtol=0, atol=tolerance)
     assert_allclose(fit.curve, curve, rtol=tolerance)
 
@@ -76,14 +78,16 @@ def test_a_table_of_labels_alone():
         {"solver": "sgd"},
         {"solver": "sgd", "nesterovs_momentum": False},
         {"solver": "sgd", "momentum": 0.0},
-        {"beta_2": 0.5, "l2": 1.0},  # these three update every row
+        {"beta_2": 0.5, "l2": 1.0},  # these four update every row
         {"max_norm": 0.6, "l2": 1.0},
         {"weight_noise": 0.05, "l2": 1.0},
+        {"group_l1": 4.0, "l2": 1.0},
     ],
     ids=str,
 )
 def test_rows_that_steps_left_out_catch_up_on_momentum_decay_and_the_average(options):
     settings = settings_of(weight_decay=0.7, average=0.9, warmup_steps=6, input_dropout=0.1, **options)
+    settings.hidden_layer_sizes = (21,)
     check(settings, *problem(200, labels=MANY_LABELS), "float64", 1e-7)
 
 
@@ -121,7 +125,7 @@ def test_an_early_end_leaves_every_row_caught_up():
 @pytest.mark.parametrize("bfloat16", [False, True])
 @pytest.mark.parametrize(
     ("labels", "options"),
-    [(MANY_LABELS, {}), (MANY_LABELS, {"max_norm": 1.0, "weight_noise": 0.01}), ((3, 40), {"batch_size": 450})],
+    [(MANY_LABELS, {}), (MANY_LABELS, {"max_norm": 1.0, "weight_noise": 0.01, "group_l1": 9.0}), ((3, 40), {"batch_size": 450})],
     ids=["lazy", "every row", "slices"],
 )
 def test_the_bits_depend_on_no_threads_pauses_or_resumptions(labels, options, bfloat16):

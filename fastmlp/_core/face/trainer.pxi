@@ -1,6 +1,7 @@
 from libc.stdint cimport uint16_t
 
 from .block.arrears cimport Arrears
+from .block.groups cimport Groups
 from .block.inputs cimport has_lookups, is_sparse
 from .block.layout cimport BLOCK_ROWS
 from .block.noise cimport FOR_SHUFFLE, noise_key
@@ -57,6 +58,9 @@ cdef class Trainer:
             self.gradient = Weights(weights.sizes)
             plan.total_gradient, plan.lost_digits = self.gradient.data, self.reals(weights.size)
 
+        if recipe.penalties.group_l1:
+            self.lay_out_groups(recipe.penalties)
+
         plan.n_weights = weights.size
         cdef Py_ssize_t lookup_scratch = self.lay_out_lookups()
         plan.n_slices = 1
@@ -105,6 +109,17 @@ cdef class Trainer:
         plan.penalties = Penalties(l1, l1 + plan.n_layers, penalties.alpha, penalties.weight_decay, penalties.max_norm,
                                    penalties.proximal)
         plan.noise = Noise(noise.seed, noise.weight_noise, noise.target_noise, noise.label_smoothing)
+
+    cdef void lay_out_groups(self, object penalties) except *:
+        cdef Plan* plan = &self.plan
+        cdef const Layer* layer = self.network.model.layers
+        if plan.optimiser.solver == LBFGS:
+            raise ValueError("L-BFGS cannot apply group_l1.")
+        first_runs, runs = penalties.group_runs(layer.fan_in)
+        plan.groups = Groups(len(first_runs) - 1, <int64_t*>copy_of(self.memory, first_runs, INDEX),
+                             <int64_t*>copy_of(self.memory, runs.ravel(), INDEX), layer, penalties.group_l1,
+                             plan.weights, plan.second_moment, self.reals(layer_size(layer)))
+        plan.group_penalties = <double*>allocate(self.memory, plan.groups.count * sizeof(double))
 
     cdef Py_ssize_t lay_out_lookups(self) except -1:
         """Returns the scratch that their tasks need."""
@@ -261,4 +276,7 @@ cdef class Trainer:
         for i in range(plan.n_tasks):
             total += plan.tallies[i].penalty
             plan.tallies[i].penalty = 0
+        for i in range(plan.groups.count):
+            total += plan.group_penalties[i]
+            plan.group_penalties[i] = 0
         return total

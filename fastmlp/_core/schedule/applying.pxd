@@ -85,9 +85,13 @@ cdef inline void refresh_copies(const Plan* plan, const Task* block, Py_ssize_t 
             pair_columns(values, block.rows, block.width, Matrix(stage.pairs.weights_along + start, stride))
 
 
+cdef inline bint is_grouped(const Plan* plan, const Task* block) noexcept nogil:
+    return plan.groups.count != 0 and block.layer == 0
+
+
 cdef inline bint settles_later(const Plan* plan, const Task* block) noexcept nogil:
     """Whether something that spans many blocks may change these weights again in this step."""
-    return plan.penalties.max_norm != 0
+    return plan.penalties.max_norm != 0 or is_grouped(plan, block)
 
 
 cdef inline double apply_gradient(const Plan* plan, Step step, const Task* block, const Rule* rule,
@@ -116,7 +120,7 @@ cdef inline double apply_gradient(const Plan* plan, Step step, const Task* block
 cdef inline void settle(const Plan* plan, const Task* block, Py_ssize_t steps_done) noexcept nogil:
     """What apply_gradient left for later."""
     cdef Py_ssize_t size = block.rows * block.width
-    cdef bint keeps_zeros = plan.penalties.proximal and plan.penalties.l1[block.layer] != 0
+    cdef bint keeps_zeros = is_grouped(plan, block) or (plan.penalties.proximal and plan.penalties.l1[block.layer] != 0)
     if not settles_later(plan, block):
         return
     if plan.average != NULL:

@@ -55,7 +55,7 @@ cdef inline bint is_lazy(const Plan* plan, Py_ssize_t column) noexcept:
     """Whether a step leaves out the labels of a column that are not in its batch. Catching up doubles a row's cost."""
     cdef Py_ssize_t n_labels = (plan.inputs.encoding.category_starts[column + 1]
                                 - plan.inputs.encoding.category_starts[column])
-    if plan.optimiser.solver == LBFGS or plan.penalties.max_norm != 0 or plan.noise.weights != 0:
+    if plan.optimiser.solver == LBFGS or plan.penalties.max_norm != 0 or plan.noise.weights != 0 or plan.groups.count:
         return False  # each of these needs every row at every step
     return drift_fades(&plan.optimiser) and n_labels > max(2 * plan.batch_size, <Py_ssize_t>FEWEST_LAZY_LABELS)
 

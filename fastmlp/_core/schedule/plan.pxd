@@ -3,6 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
 from ..block.arrears cimport Arrears
+from ..block.groups cimport Groups
 from ..block.inputs cimport Inputs
 from ..block.layout cimport Matrix
 from ..block.loss cimport Loss
@@ -76,6 +77,8 @@ cdef struct Plan:
     Loss loss
     Optimiser optimiser
     Penalties penalties
+    Groups groups  # none without group_l1
+    double* group_penalties  # of each, summed over this epoch's rows
     Noise noise
 
     Py_ssize_t n_layers, n_tasks, n_pools

@@ -1,11 +1,12 @@
 # The training step: which thread does what, in what order. The order of each sum is fixed,
 # so any number of threads gives the same bits.
 
+from ..block.groups cimport group_norm, shrink_group
 from ..block.inputs cimport is_sparse
 from ..block.layout cimport Rows
 from ..block.simd cimport PANEL, real
 from ..block.update cimport Rule
-from .applying cimport block_of, cap_panel, refresh_copies, settle
+from .applying cimport block_of, cap_panel, refresh_copies, rule_for_biases, settle
 from .gradient cimport scatter_sparse_gradient
 from .lookup_tasks cimport catch_up_all, catch_up_chosen, lazy_clock, record_step, rule_for_arrears
 from .plan cimport LAZY_LABELS, LAZY_STEPS, RAMPS, Plan, Step, Task, Tasks
@@ -80,11 +81,35 @@ cdef inline void catch_up_in_mid_epoch(void* job, Team* team) noexcept nogil:
                         team, NULL)
 
 
+cdef inline void for_own_groups(const Plan* plan, Step step, bint shrinks, const Team* team) noexcept nogil:
+    """Shrinks them, or records their penalty."""
+    cdef Rule rule = rule_for_biases(plan, step)
+    cdef Py_ssize_t group, count = plan.groups.count
+    for group in range(share_start(count, 1, team.rank, team.size), share_start(count, 1, team.rank + 1, team.size)):
+        if shrinks:
+            shrink_group(&plan.groups, group, &rule)
+        else:
+            plan.group_penalties[group] += step.batch_rows * plan.groups.strength * group_norm(&plan.groups, group)
+
+
+cdef inline void constrain(const Plan* plan, Step step, Team* team) noexcept nogil:
+    """What spans many blocks, and so waits until all of them have been updated."""
+    if plan.groups.count:
+        for_own_groups(plan, step, True, team)
+        wait_for_team(team)
+    if plan.penalties.max_norm != 0:
+        for_own_blocks(cap_panel, plan, step.index + 1, team)
+    if plan.groups.count or plan.penalties.max_norm != 0:
+        for_own_blocks(settle, plan, step.index + 1, team)
+
+
 cdef inline void take_step(Plan* plan, Step step, Team* team) noexcept nogil:
     cdef real* scratch = plan.scratch + team.rank * plan.scratch_size
     cdef Rows rows = share_of_batch(step, team.rank, team.size)
     cdef Py_ssize_t pool, n_columns = plan.inputs.source.n_columns
     cdef bint is_lazy = plan.arrears != NULL
+    if plan.groups.count:
+        for_own_groups(plan, step, False, team)
     if takes_slices(plan, team):
         slice_phase(plan, step, team, scratch)
     else:
@@ -110,9 +135,7 @@ cdef inline void take_step(Plan* plan, Step step, Team* team) noexcept nogil:
         weight_phase(plan, step, own_tasks(plan, pool, team), team, scratch)
     wait_for_team(team)
 
-    if plan.penalties.max_norm != 0:
-        for_own_blocks(cap_panel, plan, step.index + 1, team)
-        for_own_blocks(settle, plan, step.index + 1, team)
+    constrain(plan, step, team)
     if is_lazy and (step.position + step.batch_rows == plan.n_rows
                     or lazy_clock(plan, step.position) == LAZY_STEPS - 1):
         catch_up_labels(plan, step, ALL_ROWS_AND_CLOCK, team, scratch)
