@@ -55,7 +55,9 @@ INLINE void start_sums(const int vectors, vec *sums, Band start, ptrdiff_t row) 
 }
 
 INLINE void add_row(const int vectors, vec *sums, real value, Band b, ptrdiff_t row) {
-    EACH_VECTOR sums[j] = multiply_add(splat(value), load(VECTOR_AT(b, row)), sums[j]);
+    b.data += row * b.row_step;
+    __asm__("" : "+r"(b.data)); /* or GCC works out each vector's address anew */
+    EACH_VECTOR sums[j] = multiply_add(splat(value), load(VECTOR_AT(b, 0)), sums[j]);
 }
 
 /* One copy of the call for each width, so that each keeps its sums in registers. */

@@ -4,6 +4,7 @@ The kernels are the inline functions of schedule/ and block/, and never touch Py
 """
 
 include "face/buffers.pxi"
+include "face/tuning.pxi"
 include "face/weights.pxi"
 include "face/encoder.pxi"
 include "face/network.pxi"

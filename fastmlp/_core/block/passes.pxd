@@ -8,9 +8,15 @@ from .layout cimport BLOCK_ROWS, Columns, Layer, Matrix, Rows, ceil_div, corner,
 from .noise cimport Dropout, dropout_row
 from .pack cimport pair_columns, pair_rows, transpose
 from .simd cimport (
-    GATE, LANES, PANEL, RECTIFY, SCALE, STORE, Lookahead, Product, expect, lane_sum, load, multiply, real, splat, store,
-    subkey, vec,
+    BAND, GATE, LANES, PANEL, RECTIFY, SCALE, STORE, Lookahead, Product, expect, lane_sum, load, multiply,
+    multiply_skipping, real, sampled_density, splat, store, subkey, vec,
 )
+
+
+cdef enum:
+    SAMPLED_ROWS = 4  # whose zeros are counted
+    SHALLOWEST_SKIPPED = 32
+    FEW_ROWS = 2  # leave the tile waiting on its own sums, so a band is faster even without zeros
 
 
 # bfloat16 copies of a layer's operands; see bfloat16.h.
@@ -28,6 +34,8 @@ cdef struct Stage:
     bint is_hidden
     bint is_wide  # its weights outweigh a batch, so threads may share its columns instead of the rows
     bint prefetches  # a small network stays in cache, and would only pay for it
+    bint is_banded  # its gradient's blocks are bands of inputs, so that the zeros of its delta can be skipped
+    double densest_skipped  # the share of a product's left operand up to which its zeros are skipped
     Activation activation
     Dropout dropout
     const Inputs* lookups  # NULL if the tile multiplies all of its inputs
@@ -42,6 +50,10 @@ cdef struct Stage:
 cdef struct Span:
     const real* start
     Py_ssize_t size
+
+
+cdef inline bint needs_finish(const Stage* stage) noexcept nogil:
+    return stage.is_hidden and (stage.activation != RELU or stage.dropout.rate != 0)
 
 
 cdef inline void finish_block(const Stage* stage, Rows rows, Py_ssize_t column, Py_ssize_t width,
@@ -71,6 +83,16 @@ cdef inline void pair_up(const Stage* stage, Matrix values, Py_ssize_t columns, 
 
 cdef inline Matrix left_operand(const Stage* stage, Matrix values, Rows rows) noexcept nogil:
     return corner(values if stage.pairs.weights_across == NULL else stage.pairs.rows_along, rows.first, 0)
+
+
+cdef inline bint skips_zeros(const Stage* stage, Matrix left, Py_ssize_t rows, Py_ssize_t depth,
+                             Columns columns) noexcept nogil:
+    """Either way gives the same bits, so each call may decide for itself."""
+    if (stage.densest_skipped == 0 or stage.pairs.weights_across != NULL or depth < SHALLOWEST_SKIPPED
+            or columns.end - columns.first < BAND):
+        return False
+    return rows <= FEW_ROWS or (
+        sampled_density(left.data, left.stride, rows, depth, SAMPLED_ROWS) <= stage.densest_skipped)
 
 
 cdef inline void forward_flat(const Stage* stage, Rows rows) noexcept nogil:
@@ -111,12 +133,30 @@ cdef inline void add_tail(const Stage* stage, Rows rows, Columns columns) noexce
         multiply(&product, rows.count, product.b_step, &ahead)
 
 
+cdef inline Py_ssize_t forward_bands(const Stage* stage, Product product, Rows rows, Columns columns,
+                                     uint64_t key) noexcept nogil:
+    """Takes as many whole bands as there are, skipping zeros. Returns the first column that is left."""
+    cdef const Layer* layer = &stage.layer
+    cdef Py_ssize_t column = columns.first, panel_step = (layer.fan_in + 1) * PANEL, row
+    cdef Lookahead ahead
+    ahead.count = 0
+    while column + BAND <= columns.end:
+        product.b = stage.weights + weight_offset(layer, 0, column)
+        product.c = corner(stage.outputs, rows.first, column).data
+        product.start = product.b + layer.fan_in * PANEL if stage.lookups == NULL else product.c
+        multiply_skipping(&product, panel_step, panel_step if stage.lookups == NULL else PANEL, rows.count, &ahead)
+        for row from 0 <= row < rows.count * needs_finish(stage) by BLOCK_ROWS:
+            finish_block(stage, Rows(rows.first + row, min(<Py_ssize_t>BLOCK_ROWS, rows.count - row),
+                                     rows.first_place + row), column, BAND, key)
+        column += BAND
+    return column
+
+
 cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_t key, Span upcoming) noexcept nogil:
     cdef const Layer* layer = &stage.layer
     cdef Matrix inputs = left_operand(stage, stage.inputs, rows)
-    cdef bint needs_finish = stage.is_hidden and (stage.activation != RELU or stage.dropout.rate != 0)
-    cdef Py_ssize_t block_rows = BLOCK_ROWS if needs_finish else rows.count
-    cdef Py_ssize_t column, row, width, count
+    cdef Py_ssize_t block_rows = BLOCK_ROWS if needs_finish(stage) else rows.count
+    cdef Py_ssize_t first = columns.first, column, row, width, count
     cdef const real* weights = stage.weights
     cdef Lookahead ahead
     cdef Product product
@@ -138,8 +178,11 @@ cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_
         product.depth, product.start_row = stage.lookups.n_head, stage.outputs.stride
     product.c_row = stage.outputs.stride
     product.finish = RECTIFY if stage.is_hidden and stage.activation == RELU else STORE
+    product.a = inputs.data
+    if skips_zeros(stage, inputs, rows.count, product.depth, columns):
+        first = forward_bands(stage, product, rows, columns, key)
 
-    for column from columns.first <= column < columns.end by PANEL:
+    for column from first <= column < columns.end by PANEL:
         width = panel_width(layer.fan_out, column)
         product.b = weights + weight_offset(layer, 0, column)
         product.b_step = width
@@ -157,7 +200,7 @@ cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_
             if stage.lookups != NULL:
                 product.start = product.c
             multiply(&product, count, width, &ahead)
-            if needs_finish:
+            if needs_finish(stage):
                 finish_block(stage, Rows(rows.first + row, count, rows.first_place + row), column, width, key)
             row += count
 
@@ -191,12 +234,24 @@ cdef inline void expect_weights(const Stage* stage, Py_ssize_t unit, Lookahead* 
            (layer.fan_in + 1) * PANEL)
 
 
-cdef inline void backward(const Stage* stage, const Stage* below, Rows rows, Columns units,
+cdef inline void transpose_panels(const Stage* stage, Columns units, real* out) noexcept nogil:
+    """Each panel has room for fan_out rows."""
+    cdef Py_ssize_t unit
+    for unit from units.first <= unit < units.end by PANEL:
+        transpose_weights(stage, unit, Matrix(out + (unit - units.first) * stage.layer.fan_out,
+                                              panel_width(stage.layer.fan_in, unit)))
+
+
+cdef inline void backward(const Stage* stage, const Stage* below, Rows rows, Columns units, const real* transposed,
                           real* scratch) noexcept nogil:
-    """Fills a part of the delta of the layer below. `scratch` holds fan_out rows of PANEL."""
+    """Fills a part of the delta of the layer below.
+
+    Unless the weights come `transposed`, it transposes them a few panels at a time: `scratch` holds fan_out bands.
+    """
     cdef const Layer* layer = &stage.layer
     cdef Matrix delta = left_operand(stage, stage.delta, rows)
-    cdef Py_ssize_t unit, width
+    cdef bint skips = below.activation == RELU and skips_zeros(stage, delta, rows.count, layer.fan_out, units)
+    cdef Py_ssize_t unit = units.first, width, later
     cdef Lookahead ahead
     cdef Product product
     product.paired = stage.pairs.weights_across != NULL
@@ -206,21 +261,28 @@ cdef inline void backward(const Stage* stage, const Stage* below, Rows rows, Col
     product.a_step = 1
     product.b = scratch
     product.start = NULL
+    product.start_row = 0
     product.c_row = below.delta.stride
     product.finish = GATE if below.activation == RELU else SCALE
     product.gate_scale = below.dropout.scale
-    for unit from units.first <= unit < units.end by PANEL:
-        width = panel_width(layer.fan_in, unit)
+    while unit < units.end:
+        width = BAND if skips and unit + BAND <= units.end else panel_width(layer.fan_in, unit)
         ahead.count = 0
         if layer.is_flat:
             product.b = stage.weights + layer.offset + unit
+        elif transposed != NULL:
+            product.b = transposed + unit * layer.fan_out
         else:
-            transpose_weights(stage, unit, Matrix(scratch, width))
-            if stage.prefetches and unit + PANEL < units.end:
-                expect_weights(stage, unit + PANEL, &ahead)
+            transpose_panels(stage, Columns(unit, unit + width), scratch)
+            for later from unit + width <= later < min(unit + 2 * width, units.end) * stage.prefetches by PANEL:
+                expect_weights(stage, later, &ahead)
         if unit == units.first and units.end - unit < layer.fan_in:
             expect(&ahead, delta.data, 1, rows.count * delta.stride, 0)
         product.b_step = width
         product.c = corner(below.delta, rows.first, unit).data
         product.gate = corner(below.outputs, rows.first, unit).data
-        multiply(&product, rows.count, width, &ahead)
+        if width == BAND:
+            multiply_skipping(&product, layer.fan_out * PANEL, 0, rows.count, &ahead)
+        else:
+            multiply(&product, rows.count, width, &ahead)
+        unit += width

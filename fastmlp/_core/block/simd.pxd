@@ -97,3 +97,16 @@ cdef extern from "row_sums.h" nogil:
                          Py_ssize_t column, Py_ssize_t end)
     void sum_rows_down(const real* values, real scale, real rise, Py_ssize_t count, const Panels* b, const Panels* c,
                        Py_ssize_t columns)
+
+cdef extern from "skipping.h" nogil:
+    const double DENSEST_SKIPPED
+    enum:
+        BAND
+        SHORT_BAND
+        BAND_VECTORS
+
+    double sampled_density(const real* values, Py_ssize_t stride, Py_ssize_t rows, Py_ssize_t columns,
+                           Py_ssize_t sampled)
+    void multiply_skipping(const Product* product, Py_ssize_t b_panel, Py_ssize_t start_panel, Py_ssize_t rows,
+                           Lookahead* ahead)
+    void multiply_skipping_across(const Product* product, Py_ssize_t rows, Lookahead* ahead)

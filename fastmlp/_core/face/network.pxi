@@ -14,7 +14,6 @@ cdef enum:
     # Rows times weights that one thread predicts in well under a millisecond.
     QUICK_WORK = 4_000_000
     FARTHEST_STRIDE = 4096  # values; bounds the gap between threads, which is memory that nothing uses
-    CACHED_BYTES = 128 << 10  # of weights that, with the optimiser's state, stay in any L2
 
 
 cdef class Network:
@@ -42,7 +41,8 @@ cdef class Network:
         self.model.layers = weights.layers
         self.model.n_layers = weights.n_layers
         self.model.weights = weights.data
-        self.model.prefetches = weights.size * sizeof(real) > CACHED_BYTES
+        self.model.prefetches = 8 * weights.size * <Py_ssize_t>sizeof(real) > tuning.l2_bytes  # with their state
+        self.model.densest_skipped = tuning.densest_skipped
         self.model.activation = activation
         self.model.loss.kind = head.loss
         self.model.loss.n_outputs = n_outputs

@@ -7,9 +7,9 @@ from .block.layout cimport BLOCK_ROWS
 from .block.noise cimport FOR_SHUFFLE, noise_key
 from .block.passes cimport Stage
 from .block.shuffle cimport shuffle_of
-from .block.simd cimport HAS_PAIRS
+from .block.simd cimport BAND, HAS_PAIRS
 from .block.update cimport ADAM, LBFGS
-from .schedule.division cimport TaskList, count_slices, is_lazy, is_wide, list_tasks
+from .schedule.division cimport TaskList, count_slices, is_banded, is_lazy, is_wide, list_tasks
 from .schedule.lookup_tasks cimport chains_scratch
 from .schedule.plan cimport LAZY_STEPS, Noise, Penalties, Plan, Slot, Tally, Task, Tasks
 from .schedule.slices cimport buffer_rows
@@ -40,6 +40,7 @@ cdef class Trainer:
         self.set_data(data, recipe.batches, recipe.noise)
         self.set_recipe(recipe)
 
+        plan.l2_bytes = tuning.l2_bytes
         plan.steps_done = state.steps
         self.known_version = weights.version - 1
         plan.weights = weights.data
@@ -74,7 +75,7 @@ cdef class Trainer:
         self.lay_out_tasks()
         plan.slots = <Slot*>allocate(self.memory, plan.batch_size * sizeof(Slot))
         plan.scratch_size = row_stride(max(
-            max(network.widest_layer, <Py_ssize_t>(2 * BLOCK_ROWS + 2)) * PANEL, lookup_scratch,
+            max(network.widest_layer * BAND, 2 * (max(<int>BAND, <int>BLOCK_ROWS) + 1) * PANEL), lookup_scratch,
             reading_scratch(plan.inputs.encoding), loss_scratch(&plan.loss))) + SCRATCH_GAP
 
     cdef real* reals(self, Py_ssize_t count) except NULL:
@@ -164,7 +165,9 @@ cdef class Trainer:
             stage.is_hidden = i < plan.n_layers - 1
             stage.prefetches = model.prefetches
             stage.lookups = &plan.inputs if i == 0 and has_lookups(&plan.inputs) else NULL
-            stage.is_wide = model.prefetches and stage.lookups == NULL and is_wide(&stage.layer, plan.batch_size)
+            stage.is_wide = model.prefetches and stage.lookups == NULL and is_wide(
+                &stage.layer, plan.batch_size, plan.l2_bytes)
+            stage.densest_skipped = model.densest_skipped
             stage.activation = model.activation
             stage.dropout = dropout_at(dropout[i] if stage.is_hidden else 0)
             stride = row_stride(stage.layer.fan_out)
@@ -205,6 +208,7 @@ cdef class Trainer:
         cdef Py_ssize_t i
         cdef TaskList found = TaskList(NULL, 0, 0)
         for i in range(plan.n_layers):
+            plan.stages[i].is_banded = is_banded(plan.stages + i)
             list_tasks(plan, i, &found)
         plan.n_tasks = found.count
         plan.tasks = <Task*>allocate(self.memory, (plan.n_tasks + 1) * sizeof(Task))

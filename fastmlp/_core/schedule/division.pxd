@@ -1,17 +1,18 @@
 # How a step's work is cut into pieces. It depends on the network and the batch alone, never on the threads.
 
+from ..block.activation cimport RELU
 from ..block.arrears cimport drift_fades
 from ..block.encoding cimport first_label
 from ..block.inputs cimport Inputs, is_sparse
 from ..block.layout cimport BLOCK_ROWS, Layer, ceil_div, padded, panel_width, round_up, weight_offset
 from ..block.passes cimport Stage
-from ..block.simd cimport LANES, PANEL, real
+from ..block.simd cimport DENSEST_SKIPPED, LANES, PANEL, SHORT_BAND, real
 from ..block.update cimport LBFGS
 from .plan cimport LABELS, LAZY_LABELS, PRODUCT, RAMPS, SCATTERED, Plan, Task, TaskKind
 
 
 cdef enum:
-    GROUP_BYTES = 256 << 10  # of a layer's inputs, which stay in L2 while every panel of the delta passes by
+    WIDEST_GROUP = 128  # columns, so that a few threads' tasks are still the columns that each took forward
     FEWEST_WIDE = 16384  # weights that are worth two more barriers
     FEWEST_SLICE_ROWS = 24
     MOST_SLICES = 64
@@ -19,6 +20,13 @@ cdef enum:
     LOOKUP_COST = 3  # of one weight that is looked up, likewise
     FEWEST_LAZY_LABELS = 128
     MOST_LABEL_TASKS = 8  # of one column: each of them reads the whole batch's labels
+
+
+# Consecutive rows of a layer's weights, whose inputs lie together.
+cdef struct Run:
+    TaskKind kind
+    Py_ssize_t layer, first, end, first_input
+    bint has_biases
 
 
 # Tasks are listed twice: first only to count them, with no memory.
@@ -40,15 +48,23 @@ cdef inline Py_ssize_t count_slices(const Layer* layers, const Plan* plan) noexc
     return count
 
 
-cdef inline bint is_wide(const Layer* layer, Py_ssize_t batch_size) noexcept:
+cdef inline bint is_wide(const Layer* layer, Py_ssize_t batch_size, Py_ssize_t l2_bytes) noexcept:
     """Whether its weights outweigh a batch's activations, while those fit in L2."""
     return (layer.fan_in * layer.fan_out >= max(batch_size * (layer.fan_in + layer.fan_out), <Py_ssize_t>FEWEST_WIDE)
-            and batch_size * layer.fan_in * <Py_ssize_t>sizeof(real) <= 4 * GROUP_BYTES)
+            and batch_size * layer.fan_in * <Py_ssize_t>sizeof(real) <= l2_bytes)
 
 
-cdef inline Py_ssize_t rows_of_block(const Layer* layer) noexcept:
+cdef inline bint is_banded(const Stage* stage) noexcept:
+    """Whether the delta will have zeros that the gradient can skip."""
+    return (DENSEST_SKIPPED > 0 and stage.is_hidden and stage.activation == RELU and stage.pairs.weights_across == NULL
+            and stage.layer.fan_in >= SHORT_BAND and stage.layer.fan_out >= LANES)
+
+
+cdef inline Py_ssize_t rows_of_block(const Stage* stage) noexcept:
     """A layer narrower than a vector takes its gradient transposed, a panel of inputs at a time."""
-    return <Py_ssize_t>PANEL if layer.fan_out < LANES else <Py_ssize_t>BLOCK_ROWS
+    if stage.is_banded:
+        return SHORT_BAND
+    return <Py_ssize_t>PANEL if stage.layer.fan_out < LANES else <Py_ssize_t>BLOCK_ROWS
 
 
 cdef inline bint is_lazy(const Plan* plan, Py_ssize_t column) noexcept:
@@ -78,28 +94,42 @@ cdef inline void list_flat_tasks(const Plan* plan, Py_ssize_t index, TaskList* f
                            layer.offset + column, 0), width * (2 * plan.batch_size + UPDATE_COST))
 
 
-cdef inline void list_blocks(const Plan* plan, Py_ssize_t index, TaskKind kind, Py_ssize_t first, Py_ssize_t end,
-                             Py_ssize_t first_input, bint has_biases, TaskList* found) noexcept:
-    """Lists some rows of a layer by group of inputs, panel and row. Biases alone make a block of no rows."""
-    cdef const Stage* stage = plan.stages + index
+cdef inline Py_ssize_t depth_of(const Plan* plan, const Stage* stage) noexcept:
+    """Of the product that gives its gradient."""
+    return plan.batch_size if stage.pairs.weights_across == NULL else ceil_div(plan.batch_size, 2)
+
+
+cdef inline void list_block(const Plan* plan, const Run* run, Py_ssize_t row, Py_ssize_t column,
+                            TaskList* found) noexcept:
+    cdef const Stage* stage = plan.stages + run.layer
     cdef const Layer* layer = &stage.layer
-    cdef Py_ssize_t depth = plan.batch_size if stage.pairs.weights_across == NULL else ceil_div(plan.batch_size, 2)
-    cdef Py_ssize_t block_rows = rows_of_block(layer), stop = max(end, first + has_biases)
-    cdef Py_ssize_t group_rows = round_up(ceil_div(GROUP_BYTES, depth * sizeof(real)), block_rows)
-    cdef Py_ssize_t group, column, row, rows, width, n_biases
-    if stage.is_wide:  # one group, so that consecutive tasks are the columns that a thread took forward
-        group_rows = layer.fan_in
-    if kind == SCATTERED:
-        depth = 0
-    for group from first <= group < stop by group_rows:
-        for column from 0 <= column < layer.fan_out by PANEL:
-            for row from group <= row < min(group + group_rows, stop) by block_rows:
-                rows, width = min(block_rows, end - row), panel_width(layer.fan_out, column)
-                n_biases = width * (has_biases and row + rows == end)
-                append(found, Task(kind, index, row, rows, column, width, first_input + row - first, n_biases,
-                                   weight_offset(layer, row, column), 0),
-                       <double>(rows + 2 * (n_biases != 0)) * (
-                           (max(layer.fan_out, 2) if layer.fan_out < LANES else width) * depth + width * UPDATE_COST))
+    cdef Py_ssize_t rows = min(rows_of_block(stage), run.end - row), width = panel_width(layer.fan_out, column)
+    cdef Py_ssize_t n_biases = width * (run.has_biases and row + rows == run.end)
+    cdef Py_ssize_t depth = 0 if run.kind == SCATTERED else depth_of(plan, stage)
+    cdef double row_work = (max(layer.fan_out, 2) if layer.fan_out < LANES else width) * depth + width * UPDATE_COST
+    append(found, Task(run.kind, run.layer, row, rows, column, width, run.first_input + row - run.first, n_biases,
+                       weight_offset(layer, row, column), 0), (rows + 2 * (n_biases != 0)) * row_work)
+
+
+cdef inline void list_blocks(const Plan* plan, Run run, TaskList* found) noexcept:
+    """The order keeps one factor of the gradient in L1, and a group of the other in L2."""
+    cdef const Stage* stage = plan.stages + run.layer
+    cdef Py_ssize_t fan_out = stage.layer.fan_out, block_rows = rows_of_block(stage), group, column, row
+    cdef Py_ssize_t end = max(run.end, run.first + run.has_biases)  # biases alone make a block of no rows
+    cdef Py_ssize_t size = ceil_div(plan.l2_bytes // 4, depth_of(plan, stage) * sizeof(real))
+    if stage.is_banded:
+        size = round_up(min(size, <Py_ssize_t>WIDEST_GROUP), PANEL)
+        for group from 0 <= group < fan_out by size:
+            for row from run.first <= row < end by block_rows:
+                for column from group <= column < min(group + size, fan_out) by PANEL:
+                    list_block(plan, &run, row, column, found)
+        return
+    # A wide layer has one group, so that consecutive tasks are the columns that a thread took forward.
+    size = stage.layer.fan_in if stage.is_wide else round_up(size, block_rows)
+    for group from run.first <= group < end by size:
+        for column from 0 <= column < fan_out by PANEL:
+            for row from group <= row < min(group + size, end) by block_rows:
+                list_block(plan, &run, row, column, found)
 
 
 cdef inline void list_lookup_tasks(const Plan* plan, TaskList* found) noexcept:
@@ -125,11 +155,12 @@ cdef inline void list_lookup_tasks(const Plan* plan, TaskList* found) noexcept:
 cdef inline void list_tasks(const Plan* plan, Py_ssize_t index, TaskList* found) noexcept:
     cdef const Layer* layer = &plan.stages[index].layer
     cdef const Inputs* inputs = plan.stages[index].lookups
+    cdef TaskKind kind = PRODUCT if inputs == NULL else SCATTERED
     if layer.is_flat:
         list_flat_tasks(plan, index, found)
     elif inputs == NULL or is_sparse(inputs):
-        list_blocks(plan, index, PRODUCT if inputs == NULL else SCATTERED, 0, layer.fan_in, 0, True, found)
+        list_blocks(plan, Run(kind, index, 0, layer.fan_in, 0, True), found)
     else:
-        list_blocks(plan, 0, PRODUCT, 0, inputs.n_head, 0, False, found)
-        list_blocks(plan, 0, PRODUCT, inputs.tail_row, layer.fan_in, padded(inputs.n_head), True, found)
+        list_blocks(plan, Run(PRODUCT, 0, 0, inputs.n_head, 0, False), found)
+        list_blocks(plan, Run(PRODUCT, 0, inputs.tail_row, layer.fan_in, padded(inputs.n_head), True), found)
         list_lookup_tasks(plan, found)

@@ -7,8 +7,8 @@ from ..block.layout cimport Matrix, Rows, ceil_div, corner, padded, panels_of, r
 from ..block.pack cimport clear_padding, transpose
 from ..block.passes cimport Stage
 from ..block.simd cimport (
-    LANES, PANEL, STORE, Entry, Lookahead, Panels, Product, add_listed_rows, first_lane, multiply, pair_across, real,
-    splat, vec,
+    BAND_VECTORS, LANES, PANEL, SHORT_BAND, STORE, Entry, Lookahead, Panels, Product, add_listed_rows, first_lane,
+    multiply, multiply_skipping_across, pair_across, real, sampled_density, splat, vec,
 )
 from .plan cimport SCATTERED, Plan, Step, Task
 
@@ -30,6 +30,10 @@ cdef inline void scatter_sparse_gradient(const Plan* plan, Step step, Py_ssize_t
                 add_listed_rows(&entry, 1, &delta, &gradient, &gradient, 0, plan.stages.layer.fan_out)
 
 
+cdef enum:
+    SAMPLED_VALUES = 256  # of a panel of the delta, whose zeros are counted
+
+
 # A layer's weight gradient, as it lies in memory, is left.T @ right: inputs.T @ delta, or the reverse if it is flat.
 cdef struct Factors:
     Matrix left, right
@@ -49,7 +53,7 @@ cdef inline Factors factors_of(const Stage* stage, Rows rows) noexcept nogil:
 
 
 cdef inline void multiply_down(Factors factors, Matrix left, Py_ssize_t rows, Matrix right, Py_ssize_t columns,
-                               real* out, bint adds, Lookahead* ahead) noexcept nogil:
+                               real* out, bint adds, bint skips, Lookahead* ahead) noexcept nogil:
     """out = left.T @ right, over the batch. It has `rows` contiguous rows of `columns`."""
     cdef Product product
     product.paired = factors.paired
@@ -63,7 +67,19 @@ cdef inline void multiply_down(Factors factors, Matrix left, Py_ssize_t rows, Ma
     product.start = out if adds else NULL
     product.c_row = product.start_row = columns
     product.finish = STORE
-    multiply(&product, rows, columns, ahead)
+    if skips:
+        multiply_skipping_across(&product, rows, ahead)
+    else:
+        multiply(&product, rows, columns, ahead)
+
+
+cdef inline bint skips_zeros_of_delta(const Stage* stage, const Task* task, Matrix delta,
+                                      Py_ssize_t rows) noexcept nogil:
+    if not stage.is_banded or task.rows != SHORT_BAND or rows == 0 or stage.densest_skipped == 0:
+        return False
+    # The transposition of the result costs as much as a few more rows.
+    cdef double density = sampled_density(delta.data, delta.stride, rows, task.width, SAMPLED_VALUES // PANEL)
+    return density + 6.0 / rows <= stage.densest_skipped
 
 
 cdef inline void block_gradient(const Plan* plan, const Task* task, Rows rows, real* out, bint adds,
@@ -72,24 +88,26 @@ cdef inline void block_gradient(const Plan* plan, const Task* task, Rows rows, r
     cdef const Stage* stage = plan.stages + task.layer
     cdef Factors factors = factors_of(stage, rows)
     cdef Matrix left = corner(factors.left, 0, task.input), right = corner(factors.right, 0, task.column)
-    cdef Py_ssize_t fan_out = stage.layer.fan_out
-    cdef vec[PANEL] room
+    cdef Py_ssize_t columns = min(<Py_ssize_t>task.width, stage.layer.fan_out - task.column)
+    cdef bint skips = task.kind != SCATTERED and skips_zeros_of_delta(stage, task, right, rows.count)
+    cdef vec[PANEL * BAND_VECTORS] room
     cdef Matrix transposed = Matrix(<real*>room, padded(task.rows))
     cdef real one
     if task.kind == SCATTERED or task.rows == 0:
         pass  # scatter_sparse_gradient has done the weights, or there are only biases
     elif stage.layer.is_flat:
-        multiply_down(factors, left, 1, right, task.width, out, adds, ahead)
+        multiply_down(factors, left, 1, right, task.width, out, adds, False, ahead)
         if task.n_biases:
             clear_padding(out, stage.layer.fan_in - task.column)
         right = left  # the delta, for the bias
-    elif fan_out < LANES:  # the transposed gradient fills whole vectors, where this one is mostly padding
+    elif skips or stage.layer.fan_out < LANES:  # transposed, a narrow gradient fills whole vectors
         if adds:
-            transpose(Matrix(out, task.width), task.rows, fan_out, transposed)
-        multiply_down(factors, right, fan_out, left, transposed.stride, transposed.data, adds, ahead)
-        transpose(transposed, fan_out, task.rows, Matrix(out, task.width))
+            transpose(Matrix(out, task.width), task.rows, columns, transposed)
+        multiply_down(factors, right, columns, left, transposed.stride, transposed.data, adds, skips, ahead)
+        transpose(transposed, columns, task.rows, Matrix(out, task.width))
     else:
-        multiply_down(factors, left, task.rows, right, task.width, out, adds, ahead)
+        multiply_down(factors, left, task.rows, right, task.width, out, adds, False, ahead)
     if task.n_biases:  # weights on an input that is always one
         one = first_lane(pair_across(splat(1), splat(1))) if factors.paired else <real>1
-        multiply_down(factors, Matrix(&one, 0), 1, right, task.n_biases, out + task.rows * task.width, adds, ahead)
+        multiply_down(factors, Matrix(&one, 0), 1, right, task.n_biases, out + task.rows * task.width, adds, False,
+                      ahead)

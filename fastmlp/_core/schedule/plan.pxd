@@ -81,6 +81,7 @@ cdef struct Plan:
     double* group_penalties  # of each, summed over this epoch's rows
     Noise noise
 
+    Py_ssize_t l2_bytes
     Py_ssize_t n_layers, n_tasks, n_pools
     Stage* stages
     Task* tasks  # and one more, which holds the total work

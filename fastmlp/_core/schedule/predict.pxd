@@ -37,6 +37,7 @@ cdef struct Model:
     Py_ssize_t n_layers
     const real* weights
     bint prefetches
+    double densest_skipped
     Activation activation
     Loss loss
     const Encoding* encoding
@@ -119,6 +120,7 @@ cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t 
     stage.weights = model.weights
     stage.activation = model.activation
     stage.prefetches = model.prefetches and count >= BLOCK_ROWS
+    stage.densest_skipped = model.densest_skipped
     stage.delta = Matrix(NULL, 0)
     stage.pairs.weights_across = NULL
     stage.outputs = read_chunk(request, &inputs, first, rows, scratch)

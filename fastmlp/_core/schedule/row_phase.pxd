@@ -107,10 +107,10 @@ cdef inline void backward_layer(const Plan* plan, Step step, Py_ssize_t layer, R
         return
     if shares_columns(stage, step, units, team):
         wait_for_team(team)
-        backward(stage, stage - 1, Rows(0, step.batch_rows, 0), own_columns(units, team), scratch)
+        backward(stage, stage - 1, Rows(0, step.batch_rows, 0), own_columns(units, team), NULL, scratch)
         wait_for_team(team)
     elif rows.count > 0:
-        backward(stage, stage - 1, rows, Columns(0, units), scratch)
+        backward(stage, stage - 1, rows, Columns(0, units), NULL, scratch)
 
 
 cdef inline void take_loss(const Plan* plan, Step step, Rows rows, real* scratch) noexcept nogil:

@@ -28,7 +28,10 @@ cdef inline void expect_task(const Plan* plan, const Task* task, Step step, bint
     if plan.first_moment != NULL:
         expect(ahead, plan.first_moment + following.offset, 1, size, 0)
     expect(ahead, plan.weights + following.offset, 1, size, 0)
-    if following.layer != task.layer or following.column != task.column:
+    if following.layer == task.layer and plan.stages[task.layer].is_banded and following.row > 0:
+        if following.row != task.row:  # the first band left the delta in L2
+            expect(ahead, factors.left.data + following.input, factors.depth, following.rows, factors.left.stride)
+    elif following.layer != task.layer or following.column != task.column:
         expect(ahead, factors.right.data + following.column, factors.depth, following.width, factors.right.stride)
     elif following.column == 0 or is_first_panel:  # later panels find the inputs in L2
         expect(ahead, factors.left.data + following.input, factors.depth, following.rows, factors.left.stride)

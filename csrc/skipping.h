@@ -1,0 +1,119 @@
+/* The product of tile.h for a band of columns, without the terms whose element of a is zero. It gives the tile's bits.
+ *
+ * The depth is taken STRETCH steps at a time: that much of the band stays in L1 while every row of a passes by,
+ * and one word marks which elements of a row are not zero. */
+#ifndef FASTMLP_SKIPPING_H
+#define FASTMLP_SKIPPING_H
+
+#include "row_sums.h"
+
+/* The largest share of elements that are not zero at which this beats the tile. It needs a load for each
+ * multiplication, which costs most where the tile is fastest. NEON's has not been measured. */
+#if defined(__AVX512F__)
+#define DENSEST_SKIPPED 0.3
+#elif defined(X86)
+#define DENSEST_SKIPPED 0.6
+#else
+#define DENSEST_SKIPPED 0.0
+#endif
+
+/* A block of a weight gradient is a SHORT_BAND of inputs: a longer one would leave too few blocks for many cores. */
+enum { STRETCH = 64, SHORT_BAND = BAND < 64 ? BAND : 64, LINES_PER_ROW = 8 };
+
+/* A bit for each lane that is not zero. NaN is not zero. */
+INLINE uint64_t nonzero_lanes(vec x) {
+#if defined(__AVX512F__)
+    return JOIN(_mm512_cmp, X86_TYPE, _mask)(x, splat(0), _CMP_NEQ_UQ);
+#elif defined(X86)
+    return (unsigned)X86(movemask)((vec)(x != 0));
+#else
+    uint64_t bits = 0;
+    UNROLL for (int lane = 0; lane < LANES; lane++) bits |= (uint64_t)(x[lane] != 0) << lane;
+    return bits;
+#endif
+}
+
+/* Marks at most STRETCH neighbours, and reads no further. */
+INLINE uint64_t mark_run(const real *values, ptrdiff_t count) {
+    uint64_t marks = 0;
+    if (count == STRETCH) {
+        UNROLL for (int k = 0; k < STRETCH / LANES; k++) marks |= nonzero_lanes(load(values + k * LANES)) << k * LANES;
+    } else {
+        for (ptrdiff_t k = 0; k < count; k++) marks |= (uint64_t)(values[k] != 0) << k;
+    }
+    return marks;
+}
+
+/* Marks LANES neighbouring runs whose own elements lie `step` apart. */
+INLINE void mark_across(const real *values, ptrdiff_t step, ptrdiff_t count, uint64_t *marks) {
+    typedef uint32_t halves __attribute__((vector_size(4 * LANES)));
+    halves low = {0}, high = {0};
+    for (ptrdiff_t k = count - 1; k >= 32; k--) high += high - __builtin_convertvector(load(values + k * step) != 0, halves);
+    for (ptrdiff_t k = count < 32 ? count - 1 : 31; k >= 0; k--)
+        low += low - __builtin_convertvector(load(values + k * step) != 0, halves);
+    for (int lane = 0; lane < LANES; lane++) marks[lane] = (uint64_t)high[lane] << 32 | low[lane];
+}
+
+/* The share of a matrix that is not zero, in the whole vectors of `sampled` rows. */
+static double sampled_density(const real *values, ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t sampled) {
+    vec_bits counts = {0};
+    ptrdiff_t total = 0, whole = columns & -(ptrdiff_t)LANES;
+    if (sampled > rows) sampled = rows;
+    if (!sampled || !whole) return 1;
+    for (ptrdiff_t i = 0, step = rows / sampled * stride; i < sampled; i++, values += step)
+        for (ptrdiff_t k = 0; k < whole; k += LANES) counts -= (vec_bits)(load(values + k) != 0);
+    for (int lane = 0; lane < LANES; lane++) total += counts[lane];
+    return (double)total / (sampled * whole);
+}
+
+INLINE void prefetch_some(Lookahead *ahead) {
+    uintptr_t line;
+    ptrdiff_t step, count = ahead->count ? take_lines(ahead, LINES_PER_ROW, &line, &step) : 0;
+    for (; count; count--, line += step) prefetch((const void *)line);
+}
+
+INLINE void skip_zeros(const int vectors, const int across, const Product *p, ptrdiff_t b_panel, ptrdiff_t start_panel,
+                       ptrdiff_t rows, Lookahead *ahead) {
+    const ptrdiff_t a_row = across ? 1 : p->a_row, a_step = across ? p->a_step : 1, b_step = across ? p->b_step : PANEL;
+    const Band c = {p->c, p->c_row, PANEL}, gate = {(real *)p->gate, p->c_row, PANEL};
+    Band start = {(real *)p->start, p->start_row, start_panel};
+    for (ptrdiff_t done = 0; done < p->depth; done += STRETCH, start = c) {
+        const ptrdiff_t count = p->depth - done < STRETCH ? p->depth - done : STRETCH;
+        const Finish finish = done + count == p->depth ? p->finish : STORE;
+        const Band b = {(real *)p->b + done * b_step, b_step, across ? PANEL : b_panel};
+        const real *a = p->a + done * a_step;
+        uint64_t marks[LANES];
+        for (ptrdiff_t row = 0; row < rows; row++, a += a_row) {
+            /* Marks are made well before their use, so that the end of the loop below is known early. */
+            if (row % LANES == 0 && across) mark_across(a, a_step, count, marks);
+            if (row % LANES == 0 && !across)
+                for (ptrdiff_t i = 0; i < LANES && row + i < rows; i++) marks[i] = mark_run(a + i * a_row, count);
+            vec sums[BAND_VECTORS];
+            start_sums(vectors, sums, start, row);
+            prefetch_some(ahead);
+            for (uint64_t left = marks[row % LANES]; left; left &= left - 1) {
+                size_t k = (unsigned)__builtin_ctzll(left);
+                add_row(vectors, sums, a[k * a_step], b, k);
+            }
+            if (finish == RECTIFY) {
+                EACH_VECTOR sums[j] = at_least(sums[j], splat(0));
+            } else if (finish == GATE) {
+                EACH_VECTOR sums[j] = masked(sums[j] * p->gate_scale, load(VECTOR_AT(gate, row)));
+            }
+            EACH_VECTOR store(VECTOR_AT(c, row), sums[j]);
+        }
+    }
+}
+
+/* For BAND columns, an a_step of one, any finish but SCALE, and a b in whole panels that lie `b_panel` apart. */
+static void multiply_skipping(const Product *p, ptrdiff_t b_panel, ptrdiff_t start_panel, ptrdiff_t rows,
+                              Lookahead *ahead) {
+    skip_zeros(BAND_VECTORS, 0, p, b_panel, start_panel, rows, ahead);
+}
+
+/* For SHORT_BAND columns, an a_row of one, and a row-major b. It reads a in whole vectors. */
+static void multiply_skipping_across(const Product *p, ptrdiff_t rows, Lookahead *ahead) {
+    skip_zeros(SHORT_BAND / LANES, 1, p, PANEL, PANEL, rows, ahead);
+}
+
+#endif
