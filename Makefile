@@ -58,7 +58,7 @@ bench-accuracy: $(VENV)/with-bench-tables
 	$(BIN)/python -m bench.accuracy $(TABLES)
 
 figures: $(VENV)/with-plot
-	for name in capacity boundaries paths random_or_grid plots; do $(BIN)/python examples/$$name.py || exit; done
+	for name in capacity boundaries paths group_paths random_or_grid plots; do $(BIN)/python examples/$$name.py || exit; done
 
 clean:
 	rm -rf $(VENV) $(TOOLS) build dist *.egg-info fastmlp/_core/*.so

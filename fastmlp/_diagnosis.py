@@ -33,7 +33,17 @@ ADVICE = {
     "unfinished": {"max_iter": "higher", "max_time": "higher", "learning_rate_init": "higher, to get there sooner"},
     "good": {},
 }
-REGULARISERS = ("dropout", "input_dropout", "weight_decay", "l1", "l2", "alpha", "input_noise", "weight_noise")
+REGULARISERS = (
+    "dropout",
+    "input_dropout",
+    "weight_decay",
+    "l1",
+    "group_l1",
+    "l2",
+    "alpha",
+    "input_noise",
+    "weight_noise",
+)
 
 
 class Diagnosis(NamedTuple):

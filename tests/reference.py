@@ -210,6 +210,7 @@ def train(model, X, y, n_outputs, sample_weight=None, input_groups=None):
     curve, step = [], 0
     for epoch in range(model.max_iter):
         curve.append(0)
+        pulls = np.zeros_like(coefs[0])
         for start in range(0, len(X), model.batch_size):
             rows = slice(start, start + model.batch_size)
             count = len(X[rows])
@@ -219,7 +220,8 @@ def train(model, X, y, n_outputs, sample_weight=None, input_groups=None):
             loss, gradients = batch_gradients(
                 model, step, coefs, intercepts, X[rows], y[rows], weights[rows] / weights.mean()
             )
-            loss += group_l1 * sum(np.linalg.norm(coefs[0][group]) for group in groups)
+            norms = [np.linalg.norm(coefs[0][group]) for group in groups]
+            loss += group_l1 * sum(norms)
             step += 1
             for i, (p, gradient) in enumerate(zip(parameters, gradients, strict=True)):
                 is_sparsified = False
@@ -233,8 +235,11 @@ def train(model, X, y, n_outputs, sample_weight=None, input_groups=None):
                     p[:] = p * (1 - rate * model.weight_decay) - move
                     if is_sparsified := model.l1_method == "proximal" and l1[i] > 0:
                         p[:] = np.sign(p) * np.maximum(np.abs(p) - l1[i] * size, 0)
-                    for group in groups if i == 0 else []:
-                        p[group] = shrunk_group(p[group], group_l1 * np.broadcast_to(size, p.shape)[group])
+                    for group, norm in zip(groups, norms, strict=True) if i == 0 else []:
+                        thresholds = group_l1 * np.broadcast_to(size, p.shape)[group]
+                        pulls[group] += (norm == 0) * p[group] / thresholds * count / len(X)
+                        is_held = norm == 0 and np.linalg.norm(pulls[group]) <= 1
+                        p[group] = 0 if is_held else shrunk_group(p[group], thresholds)
                         is_sparsified = True
                     if model.max_norm:
                         p /= np.maximum(np.linalg.norm(p, axis=0) / model.max_norm, 1)

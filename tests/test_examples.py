@@ -8,7 +8,9 @@ import pytest
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
-@pytest.mark.parametrize("name", ["capacity", "boundaries", "paths", "random_or_grid", "plots", "regularisation"])
+@pytest.mark.parametrize(
+    "name", ["capacity", "boundaries", "paths", "group_paths", "random_or_grid", "plots", "regularisation"]
+)
 def test_each_figure_script_runs_at_small_size(name, tmp_path):
     command = [sys.executable, EXAMPLES / f"{name}.py", "--small", "--out", tmp_path]
     subprocess.run(command, env=os.environ | {"MPLBACKEND": "agg"}, check=True)

@@ -8,6 +8,7 @@ from fastmlp._training.parameters import Settings
 # L-BFGS needs a smooth objective that is the same at every call.
 NEED_MINIBATCHES = (
     "l1",
+    "group_l1",
     "weight_decay",
     "max_norm",
     "dropout",

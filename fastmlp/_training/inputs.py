@@ -50,7 +50,7 @@ def untrained_model(data: Dataset, rows: Array | None, settings: Settings, dtype
     n_inputs = X.shape[1] if encoding is None else len(encoding.input_columns)
     sizes = (n_inputs, *settings.hidden_layer_sizes, head.n_outputs)
     architecture = Architecture(sizes, settings.activation, dtype, head, encoding)
-    require_training_memory(architecture, settings.batch_size, isinstance(X, SparseRows))
+    require_training_memory(architecture, settings.batch_size, isinstance(X, SparseRows), settings.input_noise > 0)
     weights_ = initial_weights(architecture, settings.seed)
     return Model(data.schema, coding, architecture, weights_, data.target), X
 

@@ -18,10 +18,13 @@ SURELY_PARALLEL_STEP_WORK = 200_000_000
 UPDATE_ROWS = 10  # updating a weight costs about as much as this many rows
 
 
-def require_training_memory(architecture: Architecture, batch_size: int, is_sparse: bool) -> None:
+def require_training_memory(architecture: Architecture, batch_size: int, is_sparse: bool, is_noisy: bool) -> None:
     # Weights, two moments, their average and the best so far; packed, and again as plain arrays.
     values = 11 * architecture.n_parameters
-    values += batch_size * (2 * sum(architecture.sizes[1:]) + (0 if is_sparse else architecture.sizes[0]))
+    n_inputs, encoding = 0 if is_sparse else architecture.sizes[0], architecture.encoding
+    if n_inputs and encoding is not None and not is_noisy:
+        n_inputs -= int(encoding.category_starts[-1])  # labels are looked up
+    values += batch_size * (2 * sum(architecture.sizes[1:]) + n_inputs)
     require_memory(
         values * _core.engine(architecture.dtype).dtype.itemsize,
         f"Training layers of sizes {architecture.sizes} on batches of {batch_size:,} rows",
@@ -48,7 +51,7 @@ class Learner:
         self.network = architecture.network(self.state.average) if is_averaged else live
         self.kept = architecture.pack()
 
-        step_work = architecture.n_parameters * (recipe.batches.size + UPDATE_ROWS)
+        step_work = architecture.row_work * recipe.batches.size + architecture.n_parameters * UPDATE_ROWS
         if isinstance(examples.X, SparseRows):
             step_work -= architecture.sizes[0] * architecture.sizes[1] * recipe.batches.size
         epoch_work = step_work * examples.n_rows / recipe.batches.size

@@ -46,6 +46,8 @@ class Parameters:
         The objective gains ``l1/n * sum|W|`` and ``l2/(2n) * sum(W**2)``, for n training rows.
     l1_method : {"proximal", "sign"}
         A soft threshold, which gives exact zeros, or a term in the gradient.
+    group_l1 : float
+        The objective gains ``group_l1/n`` times the norm of each column's first-layer weights, which removes columns.
     weight_decay : float or "auto"
         Decoupled decay, as in AdamW.
     max_norm : float or None
@@ -107,6 +109,7 @@ nesterovs_momentum, validation_fraction, beta_1, beta_2, epsilon, max_fun
     l1: Any = 0.0
     l2: Any = 0.0
     l1_method: str = "proximal"
+    group_l1: float = 0.0
     weight_decay: Any = "auto"
     max_norm: float | None = None
     dropout: Any = "auto"
@@ -199,6 +202,7 @@ RULES: dict[str, Rule] = {
     "l1": one_or_many(NON_NEGATIVE),
     "l2": one_or_many(NON_NEGATIVE),
     "l1_method": one_of("proximal", "sign"),
+    "group_l1": NON_NEGATIVE,
     "weight_decay": AUTO | NON_NEGATIVE,
     "max_norm": NONE | POSITIVE,
     "dropout": AUTO | one_or_many(RATE),

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmlp import _core
 from fastmlp._checks import is_sequence
-from fastmlp._core.records import SOLVERS, Batches, Examples, Noise, Optimiser, Penalties, Recipe, SparseRows
+from fastmlp._core.records import SOLVERS, Array, Batches, Examples, Noise, Optimiser, Penalties, Recipe, SparseRows
 from fastmlp._training import defaults
 from fastmlp._training.descent import Schedule
 from fastmlp._training.lbfgs import BATCH_ROWS
@@ -36,12 +36,16 @@ def resolve(given: Settings, problem: defaults.Problem) -> tuple[Settings, dict[
         raise ValueError("scoring='brier' is for classifiers.")
     if settings.is_partial and settings.n_total is None and (np.any(settings.l1) or np.any(settings.l2)):
         raise ValueError("With l1 or l2, partial_fit needs n_total: the total weight of all training rows.")
+    if settings.is_partial and settings.n_total is None and settings.group_l1:
+        raise ValueError("With group_l1, partial_fit needs n_total: the total weight of all training rows.")
     if settings.solver == "lbfgs":
         for name in defaults.NEED_MINIBATCHES:
             if np.any(getattr(settings, name)):
                 raise ValueError(f"solver='lbfgs' cannot apply {name}. Turn it off, or use solver='adam' or 'sgd'.")
     if settings.solver == "sgd" and settings.momentum == 1 and settings.l1_method == "proximal" and np.any(settings.l1):
         raise ValueError("With momentum=1 the proximal threshold is infinite. Lower it, or use l1_method='sign'.")
+    if settings.solver == "sgd" and settings.momentum == 1 and settings.group_l1:
+        raise ValueError("With momentum=1 the proximal threshold of group_l1 is infinite. Lower it.")
     return settings, resolved
 
 
@@ -69,7 +73,8 @@ def batches_of(settings: Settings, examples: Examples) -> Batches:
     return Batches(size, settings.shuffle, block_rows, block_rows * (WINDOW_CELLS // BLOCK_CELLS))
 
 
-def recipe_of(settings: Settings, examples: Examples, precision: str) -> Recipe:
+def recipe_of(settings: Settings, examples: Examples, precision: str, input_origins: Array | None) -> Recipe:
+    """``input_origins`` are needed only for ``group_l1``."""
     if settings.input_noise and isinstance(examples.X, SparseRows):
         raise ValueError("input_noise would make sparse X dense. Use input_dropout, or pass a dense X.")
     n = settings.n_total or examples.n_rows * examples.mean_weight
@@ -91,6 +96,8 @@ def recipe_of(settings: Settings, examples: Examples, precision: str) -> Recipe:
         weight_decay=settings.weight_decay,
         max_norm=settings.max_norm or 0.0,
         proximal=settings.l1_method == "proximal",
+        group_l1=settings.group_l1 / n,
+        groups=input_origins,
     )
     noise = Noise(
         seed=settings.seed,

@@ -265,7 +265,7 @@ def finished(model: Model, arrays: LayerArrays, found: Calibration | None) -> Mo
 
 
 def _learner(model: Model, examples: Examples, settings: Settings, start: Checkpoint, precision: str) -> Learner:
-    steps = recipe.recipe_of(settings, examples, precision)
+    steps = recipe.recipe_of(settings, examples, precision, model.input_origins if settings.group_l1 else None)
     return Learner(model.architecture, examples, steps, start, settings.n_threads)
 
 

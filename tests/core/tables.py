@@ -1,5 +1,6 @@
 """Random encodings with matrices to match, and networks on them, made without the estimators."""
 
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -114,6 +115,15 @@ class Fit:
     @property
     def weights(self):
         return flat(self.network.weights.arrays())
+
+
+@contextmanager
+def tuned(dtype, **changes):
+    before = _core.engine(dtype).tune(**changes)
+    try:
+        yield
+    finally:
+        _core.engine(dtype).tune(**before)
 
 
 def flat(arrays):

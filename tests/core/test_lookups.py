@@ -125,7 +125,11 @@ def test_an_early_end_leaves_every_row_caught_up():
 @pytest.mark.parametrize("bfloat16", [False, True])
 @pytest.mark.parametrize(
     ("labels", "options"),
-    [(MANY_LABELS, {}), (MANY_LABELS, {"max_norm": 1.0, "weight_noise": 0.01, "group_l1": 9.0}), ((3, 40), {"batch_size": 450})],
+    [
+        (MANY_LABELS, {}),
+        (MANY_LABELS, {"max_norm": 1.0, "weight_noise": 0.01, "group_l1": 9.0}),
+        ((3, 40), {"batch_size": 450}),
+    ],
     ids=["lazy", "every row", "slices"],
 )
 def test_the_bits_depend_on_no_threads_pauses_or_resumptions(labels, options, bfloat16):

@@ -30,6 +30,7 @@ OPTIONS = [
     {"l2": (3.0, 0.0, 1.0), "alpha": 0.5},
     {"l1": (0.3, 0.0, 0.1)},
     {"l1": 0.2, "l1_method": "sign"},
+    {"group_l1": 6.0, "average": 0.9},
     {"weight_decay": 0.7},
     {"max_norm": 0.6},
     {"dropout": (0.5, 0.125)},
@@ -98,7 +99,9 @@ def test_perturbed_targets(task, dtype):
 
 
 @pytest.mark.parametrize("hidden", [(), (70, 25)])
-@pytest.mark.parametrize("options", [{}, {"input_dropout": 0.25, "dropout": 0.25, "l1": 0.1, "activation": "tanh"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"input_dropout": 0.25, "dropout": 0.25, "l1": 0.1, "group_l1": 2.0, "activation": "tanh"}]
+)
 def test_sparse_rows(hidden, options, dtype):
     check("multiclass", dtype, density=0.1, n_inputs=61, hidden_layer_sizes=hidden, **options)
 

@@ -119,7 +119,9 @@ cdef class Trainer:
         first_runs, runs = penalties.group_runs(layer.fan_in)
         plan.groups = Groups(len(first_runs) - 1, <int64_t*>copy_of(self.memory, first_runs, INDEX),
                              <int64_t*>copy_of(self.memory, runs.ravel(), INDEX), layer, penalties.group_l1,
-                             plan.weights, plan.second_moment, self.reals(layer_size(layer)))
+                             plan.weights, plan.second_moment, self.reals(layer_size(layer)),
+                             self.reals(layer_size(layer)), NULL)
+        plan.groups.norms = <double*>allocate(self.memory, plan.groups.count * sizeof(double))
         plan.group_penalties = <double*>allocate(self.memory, plan.groups.count * sizeof(double))
 
     cdef Py_ssize_t lay_out_lookups(self) except -1:

@@ -1,7 +1,7 @@
 # The training step: which thread does what, in what order. The order of each sum is fixed,
 # so any number of threads gives the same bits.
 
-from ..block.groups cimport group_norm, shrink_group
+from ..block.groups cimport begin_step, shrink_group
 from ..block.inputs cimport is_sparse
 from ..block.layout cimport Rows
 from ..block.simd cimport PANEL, real
@@ -87,9 +87,9 @@ cdef inline void for_own_groups(const Plan* plan, Step step, bint shrinks, const
     cdef Py_ssize_t group, count = plan.groups.count
     for group in range(share_start(count, 1, team.rank, team.size), share_start(count, 1, team.rank + 1, team.size)):
         if shrinks:
-            shrink_group(&plan.groups, group, &rule)
+            shrink_group(&plan.groups, group, &rule, <double>step.batch_rows / plan.n_rows)
         else:
-            plan.group_penalties[group] += step.batch_rows * plan.groups.strength * group_norm(&plan.groups, group)
+            plan.group_penalties[group] += step.batch_rows * begin_step(&plan.groups, group, step.position == 0)
 
 
 cdef inline void constrain(const Plan* plan, Step step, Team* team) noexcept nogil:
