@@ -34,6 +34,10 @@ endif
 # Each check works in its own folder of build/checks, so `make -j2 check` is safe. The longest come first.
 check: check-source $(CHECKS)
 
+# Idle threads that spin would take the core of the other check.
+check-%: export OMP_WAIT_POLICY = passive
+check-%: export OPENBLAS_NUM_THREADS = 1
+
 check-source:
 	$(MAKE) -j1 lint demo test
 

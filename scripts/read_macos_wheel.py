@@ -5,8 +5,12 @@ from pathlib import Path
 
 import lief
 
+SYSTEM_LIBRARY = 1  # the first and only one that a module names
+
+lief.logging.disable()
 site, oldest = Path(sys.argv[1]), [int(part) for part in sys.argv[2].split(".")]
-runtime = {symbol.name for symbol in lief.parse(site / "sklearn/.dylibs/libomp.dylib").exported_symbols}
+libomp = lief.parse(site / "sklearn/.dylibs/libomp.dylib")
+runtime = {symbol.name for symbol in libomp.exported_symbols}
 assert not list(site.glob("fastmlp*/**/*.dylib")), "a second copy of libomp would crash beside the first"
 paths = sorted(site.glob("fastmlp/_core/*.so"))
 assert len(paths) >= 3
@@ -22,7 +26,7 @@ for path in paths:
     unbound = {
         symbol.name
         for symbol in module.imported_symbols
-        if symbol.library is None and not symbol.name.lstrip("_").startswith("Py")
+        if symbol.library_ordinal != SYSTEM_LIBRARY and not symbol.name.lstrip("_").startswith("Py")
     }
     assert unbound <= runtime, unbound - runtime
     assert ("___kmpc_fork_call" in unbound) == (not path.name.startswith("cpu"))

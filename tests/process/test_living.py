@@ -104,7 +104,7 @@ def test_small_jobs_stay_on_one_thread(monkeypatch):
 
 @contextmanager
 def ctrl_c_after(seconds):
-    timer = threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGINT))
+    timer = threading.Timer(seconds, signal.raise_signal, [signal.SIGINT])
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer.start()
     try:
