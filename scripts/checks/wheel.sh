@@ -20,7 +20,7 @@ done
 
 echo "== The newest Python that pyproject.toml names, or that conda-forge has for this machine"
 newest=$(grep -oP 'Python :: 3\.\K\d+' pyproject.toml | tail -1)
-from_conda "$WORK/newest" "python<3.$((newest + 1))" python-gil
+from_conda "$WORK/newest" "python<3.$((newest + 1))"
 new_env "$WORK/newest/bin/python" "$WHEEL" "${PORTABLE_TEST_PACKAGES[@]}"
 python scripts/smoke.py loaded:
 python scripts/portable_tests.py --deselect tests/core

@@ -5,8 +5,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
 import fastmlp
-from fastmlp import MLPEnsembleRegressor, MLPRegressor, MLPSearch, _resources, kernels
+from fastmlp import MLPEnsembleRegressor, MLPRegressor, MLPSearch, _core, _resources, kernels
 
 BRIEF = {"max_iter": 2, "n_iter_no_change": None, "random_state": 0}
 
@@ -36,6 +38,15 @@ def test_threads_work_beside_those_of_scikit_learn(X, rng):
         assert HistGradientBoostingRegressor(max_iter=3).fit(X, X[:, 0]).score(X, X[:, 0]) > 0.3
     with threadpool_limits(1):
         assert _resources.thread_limit(None) == 1
+
+
+@pytest.mark.skipif(sysconfig.get_platform() != "linux-x86_64", reason="reads the kernel's flags for x86-64")
+def test_the_processor_is_read_as_the_kernel_reads_it():
+    words = set(Path("/proc/cpuinfo").read_text().split())
+    needs = {"avx512": {"avx512f", "avx512dq", "avx512bw", "avx512vl"}, "avx2": {"avx2", "fma"}, "baseline": set()}
+    built = [name for name in needs if find_spec(f"fastmlp._core.{name}_float32")]
+    assert _core.cpu.instruction_sets() == [name for name in built if needs[name] <= words]
+    assert _core.cpu.gains_from_bfloat16() == ({"AuthenticAMD", "avx512_bf16"} <= words)
 
 
 def test_the_limits_are_those_of_the_machine():
@@ -104,7 +115,7 @@ def test_a_clone_without_its_compiled_core_says_what_to_do(tmp_path):
     core = tmp_path / "fastmlp/_core"
     core.mkdir(parents=True)
     (core.parent / "__init__.py").write_text("from fastmlp import _core")
-    shutil.copy(Path(fastmlp._core.__file__), core)
+    shutil.copy(_core.__file__, core)
     result = subprocess.run(
         [sys.executable, "-S", "-c", "import fastmlp"], cwd=tmp_path, capture_output=True, text=True
     )
