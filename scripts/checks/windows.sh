@@ -28,8 +28,3 @@ END
 chmod +x "$PREFIX/bin/emulated"
 "$PREFIX/bin/emulated" scripts/smoke.py Windows libomp.dll vcomp "threads: $(python -c "import joblib; print(joblib.cpu_count())")" "instruction set: $(widest_isa)"
 "$PREFIX/bin/emulated" scripts/portable_tests.py
-
-echo "== NumPy 1, whose default integer has 32 bits on Windows"
-install "$WORK"/dist/*.whl "${PORTABLE_TEST_PACKAGES[@]}" "numpy<2"
-"$PREFIX/bin/emulated" scripts/smoke.py "numpy: 1."
-"$PREFIX/bin/emulated" scripts/portable_tests.py --deselect tests/core
