@@ -10,7 +10,7 @@ from pathlib import Path
 
 # Its runtime must load before the core: on macOS the core uses it, and on Linux ours might leave it one core.
 import sklearn  # noqa: F401
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_info
 
 BINDING_VARIABLES = {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"}
 FORKED_WITHOUT_EXEC = 0x40  # among the flags of /proc/self/stat
@@ -48,8 +48,7 @@ def _places() -> frozenset[int]:
     if BINDING_VARIABLES.isdisjoint(os.environ):
         return frozenset()
     processors: set[int] = set()
-    for controller in ThreadpoolController().select(user_api="openmp").lib_controllers:
-        runtime = controller.dynlib
+    for runtime in (ctypes.CDLL(pool["filepath"]) for pool in threadpool_info() if pool["user_api"] == "openmp"):
         if hasattr(runtime, "omp_get_num_places"):  # since OpenMP 4.5
             for place in range(runtime.omp_get_num_places()):
                 ids = (ctypes.c_int * runtime.omp_get_place_num_procs(place))()
