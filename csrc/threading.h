@@ -41,10 +41,9 @@ typedef struct {
 
 INLINE int64_t take_number(Counter *counter) { return __atomic_fetch_add(&counter->value, 1, __ATOMIC_ACQ_REL); }
 
-/* A barrier: arrives, then waits until `arrivals` have been counted. It spins briefly and then
+/* Waits until `arrivals` have been counted. It spins briefly and then
  * yields, since the thread that it waits for may need this very core. */
-__attribute__((noinline)) static void arrive_and_wait(Counter *counter, int64_t arrivals) {
-    if (take_number(counter) + 1 >= arrivals) return;
+__attribute__((noinline)) static void wait_for_count(Counter *counter, int64_t arrivals) {
     for (int spins = 0; __atomic_load_n(&counter->value, __ATOMIC_ACQUIRE) < arrivals;) {
         if (spins == SPINS_BEFORE_YIELD) {
             yield_core();

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastmlp._core.records import Array, Encoding, Examples, Head, OptimiserState, Recipe, Sampling, Source
+from fastmlp._core.records import Array, Encoding, Examples, Head, OptimiserState, Recipe, Sampling, Schedule, Source
 
 dtype: np.dtype[Any]
 lanes: int
@@ -47,6 +47,7 @@ class Trainer:
     in_epoch: bool
     def __init__(self, network: Network, data: Examples, recipe: Recipe, state: OptimiserState) -> None: ...
     def run(self, epoch: int, learning_rate: float, seconds: float, n_threads: int) -> int: ...
+    def describe(self, n_threads: int) -> Schedule: ...
     def take_loss(self) -> float: ...
 
 _Limit = Callable[[int | None, float], int]

@@ -273,3 +273,22 @@ class Sampling(NamedTuple):
     rates: Array  # float64: the input's, then each hidden layer's
     seed: int
     first_row: int = 0
+
+
+class Piece(NamedTuple):
+    """What a thread does of one layer. Its rows are the batch's in a pass, and else those of the weights."""
+
+    layer: int
+    rows: range
+    columns: range
+
+
+class Schedule(NamedTuple):
+    """How a step is divided. Each phase lists, for each thread, its pieces."""
+
+    n_slices: int
+    takes_slices: bool
+    forward: list[list[Piece]]
+    transposition: list[list[Piece]]
+    backward: list[list[Piece]]
+    update: list[list[Piece]]

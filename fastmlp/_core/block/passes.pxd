@@ -32,7 +32,7 @@ cdef struct Stage:
     Layer layer
     const real* weights  # of the whole network
     bint is_hidden
-    bint is_wide  # its weights outweigh a batch, so threads may share its columns instead of the rows
+    bint is_wide  # its weights outweigh a batch, so a few threads will share its columns instead of the rows
     bint prefetches  # a small network stays in cache, and would only pay for it
     bint is_banded  # its gradient's blocks are bands of inputs, so that the zeros of its delta can be skipped
     double densest_skipped  # the share of a product's left operand up to which its zeros are skipped
@@ -205,25 +205,21 @@ cdef inline void forward(const Stage* stage, Rows rows, Columns columns, uint64_
             row += count
 
 
-cdef inline void transpose_weights(const Stage* stage, Py_ssize_t unit, Matrix out) noexcept nogil:
-    """Makes a panel of the transposed weights: those of the PANEL input units from `unit` on."""
+cdef inline void transpose_piece(const Stage* stage, Rows units, Columns columns, real* panel) noexcept nogil:
+    """Writes some weights, which lie in one panel either way, into their `panel` of the transposed weights."""
     cdef const Layer* layer = &stage.layer
-    cdef Py_ssize_t units = min(<Py_ssize_t>PANEL, layer.fan_in - unit)
-    cdef Py_ssize_t column, columns, stride
-    cdef real* panel
-    for column from 0 <= column < layer.fan_out by PANEL:
-        columns = min(<Py_ssize_t>PANEL, layer.fan_out - column)
-        if stage.pairs.weights_along == NULL:
-            panel = <real*>stage.weights + weight_offset(layer, unit, column)
-            transpose(Matrix(panel, padded(columns)), units, columns, corner(out, column, 0))
-        else:
-            stride = padded(ceil_div(columns, 2))
-            panel = stage.pairs.weights_along + weight_offset(layer, 0, column) + unit * stride
-            transpose(Matrix(panel, stride), units, ceil_div(columns, 2), corner(out, column // 2, 0))
+    cdef Py_ssize_t start = columns.first & -PANEL, stride = panel_width(layer.fan_out, start)
+    cdef Py_ssize_t first = columns.first, count = columns.end - columns.first
+    cdef Matrix out = Matrix(panel + (units.first & (PANEL - 1)), panel_width(layer.fan_in, units.first & -PANEL))
+    cdef real* source = <real*>stage.weights + weight_offset(layer, 0, start)
+    if stage.pairs.weights_along != NULL:
+        source = stage.pairs.weights_along + weight_offset(layer, 0, start)
+        start, stride, first, count = start // 2, padded(stride // 2), first // 2, ceil_div(count, 2)
+    transpose(corner(Matrix(source, stride), units.first, first - start), units.count, count, corner(out, first, 0))
 
 
 cdef inline void expect_weights(const Stage* stage, Py_ssize_t unit, Lookahead* ahead) noexcept nogil:
-    """Announces what transpose_weights will read."""
+    """Announces what transpose_panels will read for one panel."""
     cdef const Layer* layer = &stage.layer
     cdef Py_ssize_t units = min(<Py_ssize_t>PANEL, layer.fan_in - unit), width = panel_width(layer.fan_out, 0)
     cdef const real* weights = stage.weights
@@ -236,10 +232,11 @@ cdef inline void expect_weights(const Stage* stage, Py_ssize_t unit, Lookahead* 
 
 cdef inline void transpose_panels(const Stage* stage, Columns units, real* out) noexcept nogil:
     """Each panel has room for fan_out rows."""
-    cdef Py_ssize_t unit
+    cdef Py_ssize_t unit, column, fan_out = stage.layer.fan_out
     for unit from units.first <= unit < units.end by PANEL:
-        transpose_weights(stage, unit, Matrix(out + (unit - units.first) * stage.layer.fan_out,
-                                              panel_width(stage.layer.fan_in, unit)))
+        for column from 0 <= column < fan_out by PANEL:
+            transpose_piece(stage, Rows(unit, min(<Py_ssize_t>PANEL, stage.layer.fan_in - unit), unit),
+                            Columns(column, min(column + PANEL, fan_out)), out + (unit - units.first) * fan_out)
 
 
 cdef inline void backward(const Stage* stage, const Stage* below, Rows rows, Columns units, const real* transposed,

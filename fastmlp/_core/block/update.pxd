@@ -47,6 +47,13 @@ cdef struct State:
     real* average
 
 
+# Where the penalty of each `strip` weights is added, times the batch's rows. NULL for nowhere.
+cdef struct Tally:
+    double* sums
+    Py_ssize_t strip
+    double rows
+
+
 cdef inline double warmed_up(double beta, Py_ssize_t step) noexcept nogil:
     """Adam's bias correction. It soon rounds to one, and a small step would notice the time that pow takes."""
     return 1 if step * (1 - beta) > 40 else 1 - pow(beta, step)
@@ -97,7 +104,7 @@ cdef inline void move_average(real gain, bint keeps_zeros, vec weight, real* ave
 
 cdef inline void update_as_by_default(Rule rule, Py_ssize_t count, const real* gradients, State state,
                                       Py_ssize_t ahead) noexcept nogil:
-    """Adam with an average and no penalty, in a loop without branches."""
+    """Adam with an average and no penalty, in a loop without branches. It prefetches `ahead` of itself."""
     cdef Py_ssize_t i
     cdef vec weight, step_size
     for i from 0 <= i < count by LANES:
@@ -111,40 +118,36 @@ cdef inline void update_as_by_default(Rule rule, Py_ssize_t count, const real* g
         move_average(rule.average_gain, False, weight, state.average + i)
 
 
-cdef inline double update_weights(Rule rule, Py_ssize_t count, const real* gradients, State state,
-                                  Py_ssize_t ahead) noexcept nogil:
-    """Takes one step on `count` weights, in whole vectors. Returns their penalty before the step.
-
-    The weights that lie `ahead` of these are the next to be updated.
-    """
-    if rule.solver == ADAM and state.average != NULL and rule.l1 == 0 and rule.l2 == 0:
-        update_as_by_default(rule, count, gradients, state, ahead)
-        return 0
-    cdef Py_ssize_t i
-    cdef vec weight, gradient, threshold
-    cdef vec squares = splat(0), magnitudes = splat(0)
+cdef inline void update_weights(Rule rule, Py_ssize_t count, const real* gradients, State state,
+                                Tally tally) noexcept nogil:
+    """Takes one step on `count` weights, in whole vectors, and tallies their penalty before the step."""
+    cdef Py_ssize_t first, i
+    cdef vec weight, gradient, threshold, squares, magnitudes
     cdef vec step_size = splat(rule.rate)
-    for i from 0 <= i < count by LANES:
-        weight = load(state.weights + i)
-        gradient = load(gradients + i) + rule.l2 * weight
-        squares += weight * weight
-        if rule.l1 != 0:
-            magnitudes += vec_abs(weight)
-            if not rule.proximal:
-                gradient += rule.l1 * vec_sign(weight)
-        if rule.solver == ADAM:
-            weight = rule.retained * weight - adam_move(&rule, gradient, state.first + i, state.second + i, &step_size)
-        else:
-            weight = rule.retained * weight - sgd_move(&rule, gradient, state.first + i)
-        if rule.proximal:
-            threshold = rule.l1 * rule.effective_step * step_size
-            weight -= clamp(weight, -threshold, threshold)
-        store(state.weights + i, weight)
-        if state.average != NULL:
-            move_average(rule.average_gain, rule.proximal, weight, state.average + i)
-    if rule.l1 == 0 and rule.l2 == 0:
-        return 0
-    return lane_sum(0.5 * squares * rule.l2 + magnitudes * rule.l1)
+    for first from 0 <= first < count by tally.strip:
+        squares = magnitudes = splat(0)
+        for i from first <= i < min(first + tally.strip, count) by LANES:
+            weight = load(state.weights + i)
+            gradient = load(gradients + i) + rule.l2 * weight
+            squares += weight * weight
+            if rule.l1 != 0:
+                magnitudes += vec_abs(weight)
+                if not rule.proximal:
+                    gradient += rule.l1 * vec_sign(weight)
+            if rule.solver == ADAM:
+                weight = rule.retained * weight - adam_move(&rule, gradient, state.first + i, state.second + i,
+                                                            &step_size)
+            else:
+                weight = rule.retained * weight - sgd_move(&rule, gradient, state.first + i)
+            if rule.proximal:
+                threshold = rule.l1 * rule.effective_step * step_size
+                weight -= clamp(weight, -threshold, threshold)
+            store(state.weights + i, weight)
+            if state.average != NULL:
+                move_average(rule.average_gain, rule.proximal, weight, state.average + i)
+        if tally.sums != NULL:
+            tally.sums[0] += tally.rows * lane_sum(0.5 * squares * rule.l2 + magnitudes * rule.l1)
+            tally.sums += 1
 
 
 cdef inline void add_compensated(Py_ssize_t count, const real* values, real* totals, real* lost) noexcept nogil:

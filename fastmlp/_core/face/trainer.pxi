@@ -5,13 +5,12 @@ from .block.groups cimport Groups
 from .block.inputs cimport has_lookups, is_sparse
 from .block.layout cimport BLOCK_ROWS
 from .block.noise cimport FOR_SHUFFLE, noise_key
-from .block.passes cimport Stage
 from .block.shuffle cimport shuffle_of
 from .block.simd cimport BAND, HAS_PAIRS
 from .block.update cimport ADAM, LBFGS
-from .schedule.division cimport TaskList, count_slices, is_banded, is_lazy, is_wide, list_tasks
+from .schedule.division cimport count_slices, is_banded, is_lazy, is_wide
 from .schedule.lookup_tasks cimport chains_scratch
-from .schedule.plan cimport LAZY_STEPS, Noise, Penalties, Plan, Slot, Tally, Task, Tasks
+from .schedule.plan cimport LAZY_STEPS, Noise, Penalties, Slot
 from .schedule.slices cimport buffer_rows
 from .schedule.step cimport catch_up_in_mid_epoch, take_steps
 from .schedule.team cimport seconds_now
@@ -29,14 +28,16 @@ cdef class Trainer:
     cdef readonly Weights gradient
     cdef Weights average
     cdef uint64_t known_version  # of the weights; L-BFGS changes them between runs
-    cdef int threads_with_scratch
+    cdef Division division
     cdef list memory
 
     def __init__(self, Network network not None, data, recipe, state):
         cdef Plan* plan = &self.plan
         cdef Weights weights = network.weights
+        cdef Py_ssize_t i
         self.network = network
         self.memory = [data, state]
+        self.division = Division()
         self.set_data(data, recipe.batches, recipe.noise)
         self.set_recipe(recipe)
 
@@ -72,7 +73,8 @@ cdef class Trainer:
         self.lay_out_stages(recipe.noise.dropout)
         if recipe.bfloat16 and HAS_PAIRS:
             self.lay_out_pairs()
-        self.lay_out_tasks()
+        for i in range(plan.n_layers):
+            plan.stages[i].is_banded = is_banded(plan.stages + i)
         plan.slots = <Slot*>allocate(self.memory, plan.batch_size * sizeof(Slot))
         plan.scratch_size = row_stride(max(
             max(network.widest_layer * BAND, 2 * (max(<int>BAND, <int>BLOCK_ROWS) + 1) * PANEL), lookup_scratch,
@@ -205,29 +207,6 @@ cdef class Trainer:
                 stage.pairs.inputs_across = self.matrix(ceil_div(buffer_rows(plan), 2), stage.layer.fan_in)
                 stage.pairs.delta_across = self.matrix(ceil_div(buffer_rows(plan), 2), stage.layer.fan_out)
 
-    cdef void lay_out_tasks(self) except *:
-        cdef Plan* plan = &self.plan
-        cdef Py_ssize_t i
-        cdef TaskList found = TaskList(NULL, 0, 0)
-        for i in range(plan.n_layers):
-            plan.stages[i].is_banded = is_banded(plan.stages + i)
-            list_tasks(plan, i, &found)
-        plan.n_tasks = found.count
-        plan.tasks = <Task*>allocate(self.memory, (plan.n_tasks + 1) * sizeof(Task))
-        plan.tallies = <Tally*>allocate(self.memory, plan.n_tasks * sizeof(Tally))
-        plan.pools = <Tasks*>allocate(self.memory, (plan.n_layers + 1) * sizeof(Tasks))
-        found = TaskList(plan.tasks, 0, 0)
-        for i in range(plan.n_layers):
-            if not plan.stages[i].is_wide:
-                list_tasks(plan, i, &found)
-        plan.pools[0] = Tasks(plan.tasks, plan.tasks + found.count)
-        plan.n_pools = 1
-        for i in range(plan.n_layers):
-            if plan.stages[i].is_wide:
-                list_tasks(plan, i, &found)
-                plan.pools[plan.n_pools] = Tasks(plan.pools[plan.n_pools - 1].end, plan.tasks + found.count)
-                plan.n_pools += 1
-
     @property
     def steps(self):
         return self.plan.steps_done
@@ -236,6 +215,11 @@ cdef class Trainer:
     def in_epoch(self):
         return self.plan.position != 0
 
+    def describe(self, int n_threads):
+        """The Schedule of a step on this many threads."""
+        self.division.fit(&self.plan, n_threads)
+        return describe_step(&self.plan)
+
     def run(self, Py_ssize_t epoch, double learning_rate, double seconds, int n_threads):
         """Takes steps until the epoch ends or about `seconds` have passed, and returns the rows that they took."""
         cdef Plan* plan = &self.plan
@@ -243,9 +227,7 @@ cdef class Trainer:
         if start == 0:
             plan.order = shuffle_of(plan.n_rows, plan.order.block_rows, plan.order.window_rows,
                                     noise_key(plan.noise.seed, epoch, FOR_SHUFFLE, 0))
-        if n_threads > self.threads_with_scratch:
-            plan.scratch = self.reals(n_threads * plan.scratch_size)
-            self.threads_with_scratch = n_threads
+        self.division.fit(plan, n_threads)
         plan.copies_are_stale = self.network.weights.version != self.known_version
         plan.learning_rate = learning_rate
         plan.deadline = seconds_now() + seconds
@@ -279,9 +261,9 @@ cdef class Trainer:
         for i in range(plan.batch_size):
             total += plan.slots[i].loss
             plan.slots[i].loss = 0
-        for i in range(plan.n_tasks):
-            total += plan.tallies[i].penalty
-            plan.tallies[i].penalty = 0
+        for i in range(plan.n_tallies):
+            total += plan.tallies[i]
+            plan.tallies[i] = 0
         for i in range(plan.groups.count):
             total += plan.group_penalties[i]
             plan.group_penalties[i] = 0

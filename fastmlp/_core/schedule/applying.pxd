@@ -10,9 +10,10 @@ from ..block.pack cimport clear_padding, pair_columns, pair_rows
 from ..block.passes cimport Stage
 from ..block.simd cimport PANEL, real, subkey
 from ..block.update cimport (
-    LBFGS, Rule, State, add_compensated, cap_norm, cap_norms, follow_average, unpenalised_rule, update_weights,
+    ADAM, LBFGS, Rule, State, Tally, add_compensated, cap_norm, cap_norms, follow_average, unpenalised_rule,
+    update_as_by_default, update_weights,
 )
-from .plan cimport RAMPS, Plan, Step, Task
+from .plan cimport RAMPS, STRIP_ROWS, Plan, Step, Task
 
 
 cdef inline Task block_of(const Plan* plan, const Task* task, Py_ssize_t row, Py_ssize_t rows,
@@ -94,27 +95,31 @@ cdef inline bint settles_later(const Plan* plan, const Task* block) noexcept nog
     return plan.penalties.max_norm != 0 or is_grouped(plan, block)
 
 
-cdef inline double apply_gradient(const Plan* plan, Step step, const Task* block, const Rule* rule,
-                                  const Rule* for_biases, const real* gradient) noexcept nogil:
-    """Returns the block's penalty, summed over the batch's rows."""
+cdef inline void apply_gradient(const Plan* plan, Step step, const Task* block, const Rule* rule,
+                                const Rule* for_biases, const real* gradient) noexcept nogil:
     cdef Py_ssize_t size = block.rows * block.width
+    cdef bint is_penalised = rule.l1 != 0 or rule.l2 != 0
+    cdef double* sums = plan.tallies + block.tally if is_penalised else NULL
+    cdef Py_ssize_t strip = STRIP_ROWS * block.width if is_penalised and block.kind < RAMPS else size
     cdef State weights = state_at(plan, block.offset), biases = state_at(plan, block.offset + size)
     if rule.solver == LBFGS:  # its line search needs a sum over all rows that is as good as one in double
         if step.position == 0:
             memset(plan.lost_digits + block.offset, 0, (size + block.n_biases) * sizeof(real))
         add_compensated(size + block.n_biases, gradient, plan.total_gradient + block.offset,
                         plan.lost_digits + block.offset)
-        return 0
+        return
     if settles_later(plan, block):
         weights.average = biases.average = NULL
-    # No tile runs beside a task of lookups to fetch its next panel.
-    cdef Py_ssize_t ahead = (plan.stages.layer.fan_in + 1) * PANEL if block.kind >= RAMPS else 0
-    cdef double penalty = update_weights(rule[0], size, gradient, weights, ahead)
+    if rule.solver == ADAM and weights.average != NULL and not is_penalised:
+        # No tile runs beside a task of lookups to fetch its next panel.
+        update_as_by_default(rule[0], size, gradient, weights,
+                             (plan.stages.layer.fan_in + 1) * PANEL if block.kind >= RAMPS else 0)
+    else:
+        update_weights(rule[0], size, gradient, weights, Tally(sums, strip, step.batch_rows))
     if block.n_biases:
-        update_weights(for_biases[0], block.n_biases, gradient + size, biases, 0)
+        update_weights(for_biases[0], block.n_biases, gradient + size, biases, Tally(NULL, block.n_biases, 0))
     if not settles_later(plan, block):
         refresh_copies(plan, block, step.index + 1)
-    return step.batch_rows * penalty
 
 
 cdef inline void settle(const Plan* plan, const Task* block, Py_ssize_t steps_done) noexcept nogil:

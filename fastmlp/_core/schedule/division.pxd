@@ -1,4 +1,5 @@
-# How a step's work is cut into pieces. It depends on the network and the batch alone, never on the threads.
+# How a step's work is cut into pieces. The slices depend on the network and the batch alone.
+# The tasks also follow the caches and the threads, as their cuts change no sum.
 
 from ..block.activation cimport RELU
 from ..block.arrears cimport drift_fades
@@ -6,14 +7,16 @@ from ..block.encoding cimport first_label
 from ..block.inputs cimport Inputs, is_sparse
 from ..block.layout cimport BLOCK_ROWS, Layer, ceil_div, padded, panel_width, round_up, weight_offset
 from ..block.passes cimport Stage
-from ..block.simd cimport DENSEST_SKIPPED, LANES, PANEL, SHORT_BAND, real
+from ..block.simd cimport CACHE_LINE, DENSEST_SKIPPED, LANES, PANEL, SHORT_BAND, real
 from ..block.update cimport LBFGS
-from .plan cimport LABELS, LAZY_LABELS, PRODUCT, RAMPS, SCATTERED, Plan, Task, TaskKind
+from .grids cimport FEWEST_SHARED
+from .plan cimport LABELS, LAZY_LABELS, PRODUCT, RAMPS, SCATTERED, STRIP_ROWS, Plan, Task, TaskKind, Tasks
 
 
 cdef enum:
     WIDEST_GROUP = 128  # columns, so that a few threads' tasks are still the columns that each took forward
-    FEWEST_WIDE = 16384  # weights that are worth two more barriers
+    FEW_THREADS = 4
+    FEWEST_BLOCKS = 6  # for each of many threads, so that whole blocks make even shares
     FEWEST_SLICE_ROWS = 24
     MOST_SLICES = 64
     UPDATE_COST = 16  # of one weight, in rows of the batch
@@ -32,7 +35,8 @@ cdef struct Run:
 # Tasks are listed twice: first only to count them, with no memory.
 cdef struct TaskList:
     Task* tasks
-    Py_ssize_t count
+    Py_ssize_t most_rows  # of a block
+    Py_ssize_t count, n_tallies
     double work
 
 
@@ -50,8 +54,8 @@ cdef inline Py_ssize_t count_slices(const Layer* layers, const Plan* plan) noexc
 
 cdef inline bint is_wide(const Layer* layer, Py_ssize_t batch_size, Py_ssize_t l2_bytes) noexcept:
     """Whether its weights outweigh a batch's activations, while those fit in L2."""
-    return (layer.fan_in * layer.fan_out >= max(batch_size * (layer.fan_in + layer.fan_out), <Py_ssize_t>FEWEST_WIDE)
-            and batch_size * layer.fan_in * <Py_ssize_t>sizeof(real) <= l2_bytes)
+    return (layer.fan_in * layer.fan_out >= max(batch_size * (layer.fan_in + layer.fan_out), <Py_ssize_t>FEWEST_SHARED)
+            and batch_size * layer.fan_in * <Py_ssize_t>sizeof(real) <= 2 * l2_bytes)
 
 
 cdef inline bint is_banded(const Stage* stage) noexcept:
@@ -60,11 +64,17 @@ cdef inline bint is_banded(const Stage* stage) noexcept:
             and stage.layer.fan_in >= SHORT_BAND and stage.layer.fan_out >= LANES)
 
 
-cdef inline Py_ssize_t rows_of_block(const Stage* stage) noexcept:
+cdef inline Py_ssize_t most_block_rows(const Plan* plan, int n_threads) noexcept:
+    cdef Py_ssize_t rows = max(<int>SHORT_BAND, <int>BLOCK_ROWS)
+    if n_threads > FEW_THREADS:
+        rows = min(rows, plan.n_weights // (n_threads * FEWEST_BLOCKS * PANEL))
+    return max(rows // STRIP_ROWS, 1) * STRIP_ROWS
+
+
+cdef inline Py_ssize_t rows_of_block(const Stage* stage, const TaskList* found) noexcept:
     """A layer narrower than a vector takes its gradient transposed, a panel of inputs at a time."""
-    if stage.is_banded:
-        return SHORT_BAND
-    return <Py_ssize_t>PANEL if stage.layer.fan_out < LANES else <Py_ssize_t>BLOCK_ROWS
+    cdef Py_ssize_t rows = round_up(PANEL, STRIP_ROWS) if stage.layer.fan_out < LANES else <Py_ssize_t>BLOCK_ROWS
+    return min(<Py_ssize_t>SHORT_BAND if stage.is_banded else rows, found.most_rows)
 
 
 cdef inline bint is_lazy(const Plan* plan, Py_ssize_t column) noexcept:
@@ -79,10 +89,17 @@ cdef inline bint is_lazy(const Plan* plan, Py_ssize_t column) noexcept:
 cdef inline void append(TaskList* found, Task task, double work) noexcept:
     if found.tasks != NULL:
         task.work_before = found.work
+        task.tally += found.n_tallies
         found.tasks[found.count] = task
         found.tasks[found.count + 1].work_before = found.work + work
     found.count += 1
     found.work += work
+
+
+cdef inline void append_whole(TaskList* found, Task task, double work) noexcept:
+    """A task that is never cut, and has one tally."""
+    append(found, task, work)
+    found.n_tallies += 1
 
 
 cdef inline void list_flat_tasks(const Plan* plan, Py_ssize_t index, TaskList* found) noexcept:
@@ -90,8 +107,8 @@ cdef inline void list_flat_tasks(const Plan* plan, Py_ssize_t index, TaskList* f
     cdef Py_ssize_t column, width
     for column from 0 <= column < layer.fan_in by PANEL:
         width = panel_width(layer.fan_in, column)
-        append(found, Task(PRODUCT, index, 0, 1, column, width, 0, LANES * (column + PANEL >= layer.fan_in),
-                           layer.offset + column, 0), width * (2 * plan.batch_size + UPDATE_COST))
+        append_whole(found, Task(PRODUCT, index, 0, 1, column, width, 0, LANES * (column + PANEL >= layer.fan_in),
+                                 layer.offset + column, 0, 0), width * (2 * plan.batch_size + UPDATE_COST))
 
 
 cdef inline Py_ssize_t depth_of(const Plan* plan, const Stage* stage) noexcept:
@@ -99,22 +116,28 @@ cdef inline Py_ssize_t depth_of(const Plan* plan, const Stage* stage) noexcept:
     return plan.batch_size if stage.pairs.weights_across == NULL else ceil_div(plan.batch_size, 2)
 
 
+cdef inline Py_ssize_t tallies_of_panel(const Run* run) noexcept:
+    """In whole cache lines."""
+    return round_up(ceil_div(run.end - run.first, STRIP_ROWS), CACHE_LINE // sizeof(double))
+
+
 cdef inline void list_block(const Plan* plan, const Run* run, Py_ssize_t row, Py_ssize_t column,
                             TaskList* found) noexcept:
     cdef const Stage* stage = plan.stages + run.layer
     cdef const Layer* layer = &stage.layer
-    cdef Py_ssize_t rows = min(rows_of_block(stage), run.end - row), width = panel_width(layer.fan_out, column)
+    cdef Py_ssize_t rows = min(rows_of_block(stage, found), run.end - row), width = panel_width(layer.fan_out, column)
     cdef Py_ssize_t n_biases = width * (run.has_biases and row + rows == run.end)
     cdef Py_ssize_t depth = 0 if run.kind == SCATTERED else depth_of(plan, stage)
+    cdef Py_ssize_t tally = column // PANEL * tallies_of_panel(run) + (row - run.first) // STRIP_ROWS
     cdef double row_work = (max(layer.fan_out, 2) if layer.fan_out < LANES else width) * depth + width * UPDATE_COST
     append(found, Task(run.kind, run.layer, row, rows, column, width, run.first_input + row - run.first, n_biases,
-                       weight_offset(layer, row, column), 0), (rows + 2 * (n_biases != 0)) * row_work)
+                       weight_offset(layer, row, column), tally, 0), (rows + 2 * (n_biases != 0)) * row_work)
 
 
 cdef inline void list_blocks(const Plan* plan, Run run, TaskList* found) noexcept:
     """The order keeps one factor of the gradient in L1, and a group of the other in L2."""
     cdef const Stage* stage = plan.stages + run.layer
-    cdef Py_ssize_t fan_out = stage.layer.fan_out, block_rows = rows_of_block(stage), group, column, row
+    cdef Py_ssize_t fan_out = stage.layer.fan_out, block_rows = rows_of_block(stage, found), group, column, row
     cdef Py_ssize_t end = max(run.end, run.first + run.has_biases)  # biases alone make a block of no rows
     cdef Py_ssize_t size = ceil_div(plan.l2_bytes // 4, depth_of(plan, stage) * sizeof(real))
     if stage.is_banded:
@@ -123,33 +146,36 @@ cdef inline void list_blocks(const Plan* plan, Run run, TaskList* found) noexcep
             for row from run.first <= row < end by block_rows:
                 for column from group <= column < min(group + size, fan_out) by PANEL:
                     list_block(plan, &run, row, column, found)
-        return
-    # A wide layer has one group, so that consecutive tasks are the columns that a thread took forward.
-    size = stage.layer.fan_in if stage.is_wide else round_up(size, block_rows)
-    for group from run.first <= group < end by size:
-        for column from 0 <= column < fan_out by PANEL:
-            for row from group <= row < min(group + size, end) by block_rows:
-                list_block(plan, &run, row, column, found)
+    else:
+        # A wide layer has one group, so that consecutive tasks are the columns that a thread took forward.
+        size = stage.layer.fan_in if stage.is_wide else round_up(size, block_rows)
+        for group from run.first <= group < end by size:
+            for column from 0 <= column < fan_out by PANEL:
+                for row from group <= row < min(group + size, end) by block_rows:
+                    list_block(plan, &run, row, column, found)
+    found.n_tallies += ceil_div(fan_out, PANEL) * tallies_of_panel(&run)
 
 
 cdef inline void list_lookup_tasks(const Plan* plan, TaskList* found) noexcept:
     cdef const Inputs* inputs = &plan.inputs
     cdef Py_ssize_t width = padded(plan.stages.layer.fan_out), index, first, end, row, rows, each
     cdef double chosen
+    cdef TaskKind kind
     for index in range(inputs.n_ramped):
         first = inputs.encoding.ramps.starts[index]
         rows = inputs.encoding.ramps.starts[index + 1] - first
-        append(found, Task(RAMPS, 0, inputs.encoding.n_numbers + first, rows, 0, width, index, 0, 0, 0),
-               2.0 * width * (rows * UPDATE_COST + plan.batch_size * LOOKUP_COST))
+        append_whole(found, Task(RAMPS, 0, inputs.encoding.n_numbers + first, rows, 0, width, index, 0, 0, 0, 0),
+                     2.0 * width * (rows * UPDATE_COST + plan.batch_size * LOOKUP_COST))
     for index in range(inputs.n_labelled):
         first = first_label(inputs.encoding) + inputs.encoding.category_starts[index]
         end = first_label(inputs.encoding) + inputs.encoding.category_starts[index + 1]
+        kind = LAZY_LABELS if is_lazy(plan, index) else LABELS
         each = max(ceil_div(end - first, MOST_LABEL_TASKS), 4 * BLOCK_ROWS)
         for row from first <= row < end by each:
             rows = min(each, end - row)
             chosen = <double>plan.batch_size * rows / (end - first)
-            append(found, Task(LAZY_LABELS if is_lazy(plan, index) else LABELS, 0, row, rows, 0, width, index, 0, 0, 0),
-                   width * ((2 * chosen if is_lazy(plan, index) else rows) * UPDATE_COST + chosen * LOOKUP_COST))
+            append_whole(found, Task(kind, 0, row, rows, 0, width, index, 0, 0, 0, 0),
+                         width * ((2 * chosen if kind == LAZY_LABELS else rows) * UPDATE_COST + chosen * LOOKUP_COST))
 
 
 cdef inline void list_tasks(const Plan* plan, Py_ssize_t index, TaskList* found) noexcept:
@@ -164,3 +190,15 @@ cdef inline void list_tasks(const Plan* plan, Py_ssize_t index, TaskList* found)
         list_blocks(plan, Run(PRODUCT, 0, 0, inputs.n_head, 0, False), found)
         list_blocks(plan, Run(PRODUCT, 0, inputs.tail_row, layer.fan_in, padded(inputs.n_head), True), found)
         list_lookup_tasks(plan, found)
+
+
+cdef inline void list_all_tasks(const Plan* plan, TaskList* found, Tasks* pools) noexcept:
+    """First a pool for the layers that are not wide, and then one for each layer, which is empty unless it is wide."""
+    cdef Py_ssize_t pool, index, first
+    for pool in range(plan.n_layers + 1):
+        first = found.count
+        for index in range(plan.n_layers):
+            if (index + 1 if plan.stages[index].is_wide else 0) == pool:
+                list_tasks(plan, index, found)
+        if pools != NULL:
+            pools[pool] = Tasks(found.tasks + first, found.tasks + found.count)

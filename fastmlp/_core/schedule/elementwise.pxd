@@ -5,7 +5,7 @@ from libc.string cimport memcpy, memset
 
 from ..block.noise cimport Dropout, dropout_backward_row, dropout_row
 from ..block.simd cimport LANES, real, subkey
-from ..block.update cimport Rule, State, update_weights
+from ..block.update cimport Rule, State, Tally, update_weights
 from .team cimport Team, share_start
 
 
@@ -41,7 +41,7 @@ cdef inline void apply_vectors(const Elementwise* job, Py_ssize_t start, Py_ssiz
         # choice of which product to fuse, so that each of its copies rounds alike.
         rule = job.rule
         rule.proximal, rule.momentum, rule.retained = False, 0, 1
-        update_weights(rule, count, arrays[0], State(arrays[1], arrays[2], arrays[3], NULL), 0)
+        update_weights(rule, count, arrays[0], State(arrays[1], arrays[2], arrays[3], NULL), Tally(NULL, count, 0))
 
 
 cdef inline void apply_few(const Elementwise* job, Py_ssize_t start, Py_ssize_t count) noexcept nogil:

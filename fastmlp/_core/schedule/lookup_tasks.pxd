@@ -70,8 +70,8 @@ cdef inline void add_chain(const Plan* plan, const Chains* chains, Py_ssize_t ro
     add_listed_rows(chains.listed, count, &delta, start, out, 0, plan.stages.layer.fan_out)
 
 
-cdef inline double update_ramps(const Plan* plan, Step step, const Task* task, const Rule* rule,
-                                real* scratch) noexcept nogil:
+cdef inline void update_ramps(const Plan* plan, Step step, const Task* task, const Rule* rule,
+                              real* scratch) noexcept nogil:
     """A ramp is full at every later edge, so its gradient is a running sum of the edges', backwards."""
     cdef const Encoding* encoding = plan.inputs.encoding
     cdef Chains chains = chain(plan, task, step.batch_rows, scratch)
@@ -81,7 +81,6 @@ cdef inline double update_ramps(const Plan* plan, Step step, const Task* task, c
     cdef const real* floors = encoding.ramps.floors + first
     cdef vec whole
     cdef real* gradient
-    cdef double penalty = 0
     cdef Task block
     for edge in range(task.rows, -1, -1):
         sums.row, later.row = edge, edge + 1
@@ -94,34 +93,29 @@ cdef inline double update_ramps(const Plan* plan, Step step, const Task* task, c
             whole = gain * load(gradient - width + i)
             for ramp in range(task.rows):
                 store(gradient + ramp * width + i, rise * load(gradient + ramp * width + i) + floors[ramp] * whole)
-        penalty += apply_gradient(plan, step, &block, rule, rule, gradient)
-    return penalty
+        apply_gradient(plan, step, &block, rule, rule, gradient)
 
 
-cdef inline double update_rows(const Plan* plan, Step step, const Task* task, const Rule* rule, const Chains* chains,
-                               Py_ssize_t first, Py_ssize_t count, real* room) noexcept nogil:
+cdef inline void update_rows(const Plan* plan, Step step, const Task* task, const Rule* rule, const Chains* chains,
+                             Py_ssize_t first, Py_ssize_t count, real* room) noexcept nogil:
     cdef Panels gradient = Panels(room, count, 0, 0)
     cdef Py_ssize_t row, column
-    cdef double penalty = 0
     cdef Task block
     for row in range(count):
         gradient.row = row
         add_chain(plan, chains, first + row, NULL, &gradient)
     for column from 0 <= column < task.width by PANEL:
         block = block_of(plan, task, first, count, column)
-        penalty += apply_gradient(plan, step, &block, rule, rule, room + column * count)
-    return penalty
+        apply_gradient(plan, step, &block, rule, rule, room + column * count)
 
 
-cdef inline double update_labels(const Plan* plan, Step step, const Task* task, const Rule* rule,
-                                 real* scratch) noexcept nogil:
+cdef inline void update_labels(const Plan* plan, Step step, const Task* task, const Rule* rule,
+                               real* scratch) noexcept nogil:
     cdef Chains chains = chain(plan, task, step.batch_rows, scratch)
     cdef Py_ssize_t row, end = task.row + task.rows
-    cdef double penalty = 0
     for row from task.row <= row < end by BLOCK_ROWS:
-        penalty += update_rows(plan, step, task, rule, &chains, row, min(<Py_ssize_t>BLOCK_ROWS, end - row),
-                               scratch + chains_scratch(plan.batch_size))
-    return penalty
+        update_rows(plan, step, task, rule, &chains, row, min(<Py_ssize_t>BLOCK_ROWS, end - row),
+                    scratch + chains_scratch(plan.batch_size))
 
 
 cdef inline Py_ssize_t lazy_clock(const Plan* plan, Py_ssize_t position) noexcept nogil:
@@ -129,19 +123,17 @@ cdef inline Py_ssize_t lazy_clock(const Plan* plan, Py_ssize_t position) noexcep
     return position // plan.batch_size % LAZY_STEPS
 
 
-cdef inline double update_chosen_labels(const Plan* plan, Step step, const Task* task, const Rule* rule,
-                                        real* scratch) noexcept nogil:
+cdef inline void update_chosen_labels(const Plan* plan, Step step, const Task* task, const Rule* rule,
+                                      real* scratch) noexcept nogil:
     cdef Chains chains = chain(plan, task, step.batch_rows, scratch)
     cdef Py_ssize_t place, now = lazy_clock(plan, step.position)
-    cdef double penalty = 0
     cdef Entry entry
     for place in range(step.batch_rows):
         entry = chains.entries[place * plan.inputs.n_entries]
         if is_chosen(task, entry) and chains.heads[entry.row]:
-            penalty += update_rows(plan, step, task, rule, &chains, entry.row, 1,
-                                   scratch + chains_scratch(plan.batch_size))
+            update_rows(plan, step, task, rule, &chains, entry.row, 1,
+                        scratch + chains_scratch(plan.batch_size))
             plan.label_clocks[entry.row] = now + 1
-    return penalty
 
 
 cdef inline void record_step(const Plan* plan, Step step) noexcept nogil:

@@ -14,6 +14,7 @@ from ..block.update cimport Optimiser
 
 
 cdef enum:
+    STRIP_ROWS = 8  # the finest cut of a panel
     LAZY_STEPS = 1024  # the most that a row may miss: each step adds to the arrears since every earlier one
 
 cdef enum TaskKind:
@@ -30,14 +31,19 @@ cdef struct Task:
     int layer, row, rows, column, width
     int input  # where its first row's lies in the buffer, or the index of its number or its column of labels
     int n_biases  # that follow it in memory, with their padding
-    Py_ssize_t offset
+    Py_ssize_t offset, tally  # of its first weight, and of its first strip
     double work_before  # the estimated cost of all earlier tasks
 
 
-# A task's penalty, summed over this epoch's rows. It has a cache line to itself: every thread reads the tasks.
-cdef struct Tally:
-    double penalty
-    double[7] padding
+# Threads by rows of the batch, times threads by columns.
+cdef struct Grid:
+    int row_parts, column_parts
+
+
+# How the team shares one layer's passes.
+cdef struct Sharing:
+    Grid forward, backward
+    real* transposed  # weights, which the team makes once; NULL where each thread transposes what it needs
 
 
 cdef struct Tasks:
@@ -85,8 +91,14 @@ cdef struct Plan:
     Py_ssize_t n_layers, n_tasks, n_pools
     Stage* stages
     Task* tasks  # and one more, which holds the total work
-    Tally* tallies
-    Tasks* pools  # each is shared evenly: one for each wide layer, and one for all the others
+    # Penalties, summed over this epoch's rows: one for each strip of a block, or for a whole task of another kind.
+    # Their order does not depend on how the tasks are cut or listed.
+    double* tallies
+    Py_ssize_t n_tallies
+    Tasks* pools  # each is shared evenly: a few threads have one for each wide layer, and one for the rest
+    int n_threads  # that the sharings and the tasks were made for
+    Sharing* sharings  # for each layer
+    bint transposes_once
     Slot* slots
     # Where activations outweigh the weights, a gradient is the sum of those of some slices of the batch.
     Py_ssize_t n_slices, n_weights

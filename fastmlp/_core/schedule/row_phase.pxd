@@ -1,21 +1,22 @@
 # Phase one of a step: a thread takes its rows of the batch forward, through the loss and back.
 #
-# Rows are independent, so most layers need no barrier. At a wide layer the threads meet, and each takes
-# some columns of every row instead: activations then cross between cores in place of the larger weights.
+# Rows are independent, so most layers need no barrier. At a wide layer the threads meet, and share its
+# columns too: activations then cross between cores in place of the larger weights.
 
 from libc.stdint cimport uint64_t
 
 from ..block.inputs cimport InputKeys, input_keys, perturb_inputs, read_inputs
-from ..block.layout cimport Columns, Matrix, Rows, corner, padded
+from ..block.layout cimport Columns, Matrix, Rows, corner
 from ..block.loss cimport loss_and_gradient, perturb_targets
 from ..block.noise cimport FOR_DROPOUT, FOR_TARGET_NOISE, noise_key
 from ..block.pack cimport transpose
-from ..block.passes cimport Span, Stage, backward, forward, left_operand, pair_up
+from ..block.passes cimport Span, Stage, backward, forward, left_operand, pair_up, transpose_piece
 from ..block.shuffle cimport SHUFFLED_AT_ONCE, shuffled_rows
 from ..block.simd cimport LANES, PANEL, load, prefetch, real, splat, store, vec
 from ..block.source cimport Source, prefetch_row
 from ..block.update cimport LBFGS
-from .plan cimport Plan, Slot, Step
+from .grids cimport Part, count_pieces, part_of, piece_at
+from .plan cimport Grid, Plan, Sharing, Slot, Step
 from .team cimport Team, share_start, wait_for_team
 
 
@@ -61,56 +62,55 @@ cdef inline void read_batch(const Plan* plan, Step step, Rows rows, real* scratc
         perturb_inputs(&plan.inputs, rows.first_place + row, keys, values)
 
 
-cdef inline Py_ssize_t first_column(Py_ssize_t columns, int rank, int size) noexcept nogil:
-    """The start of the panel that is nearest to an even cut."""
-    return columns if rank == size else (padded(columns) * rank // size + PANEL // 2) // PANEL * PANEL
+cdef inline void transpose_share(const Plan* plan, const Team* team) noexcept nogil:
+    cdef Py_ssize_t layer, index, count
+    cdef const Stage* stage
+    cdef Part piece
+    for layer in range(1, plan.n_layers):
+        stage = plan.stages + layer
+        count = count_pieces(stage) if plan.sharings[layer].transposed != NULL else 0
+        for index in range(share_start(count, 1, team.rank, team.size), share_start(count, 1, team.rank + 1, team.size)):
+            piece = piece_at(stage, index)
+            transpose_piece(stage, piece.rows, piece.columns,
+                            plan.sharings[layer].transposed + (piece.rows.first & -PANEL) * stage.layer.fan_out)
 
 
-cdef inline Columns own_columns(Py_ssize_t columns, const Team* team) noexcept nogil:
-    return Columns(first_column(columns, team.rank, team.size), first_column(columns, team.rank + 1, team.size))
-
-
-cdef inline bint shares_columns(const Stage* stage, Step step, Py_ssize_t columns, const Team* team) noexcept nogil:
-    """Only where the panels divide evenly enough. With few rows each, threads would do worse by rows."""
-    if team.size == 1 or not stage.is_wide or columns < PANEL * team.size:
-        return False
-    cdef double most = (1.125 + 2.0 * team.size / step.batch_rows) * columns / team.size
-    cdef int rank
-    for rank in range(team.size):
-        if first_column(columns, rank + 1, team.size) - first_column(columns, rank, team.size) > most:
-            return False
-    return True
+cdef inline bint shares_columns(const Plan* plan, Grid grid, const Team* team) noexcept nogil:
+    """A thread that takes a slice is alone, and OpenMP may have granted fewer threads than the plan's."""
+    return grid.column_parts > 1 and team.size == plan.n_threads
 
 
 cdef inline void forward_layer(const Plan* plan, Step step, Py_ssize_t layer, Rows rows, Team* team) noexcept nogil:
     cdef const Stage* stage = plan.stages + layer
-    cdef Py_ssize_t columns = stage.layer.fan_out
     cdef uint64_t key = dropout_key(plan, step, layer)
-    cdef Rows batch = Rows(0, step.batch_rows, 0)
     cdef Matrix inputs
+    cdef Part part
     pair_up(stage, stage.inputs, stage.layer.fan_in, stage.pairs.inputs_across, rows)
-    if shares_columns(stage, step, columns, team):
+    if shares_columns(plan, plan.sharings[layer].forward, team):
+        part = part_of(plan.sharings[layer].forward, team.rank, step.batch_rows, stage.layer.fan_out)
+        inputs = left_operand(stage, stage.inputs, part.rows)  # other cores wrote most of them
         wait_for_team(team)
-        inputs = left_operand(stage, stage.inputs, batch)  # other cores wrote most of them
-        forward(stage, batch, own_columns(columns, team), key, Span(inputs.data, batch.count * inputs.stride))
+        forward(stage, part.rows, part.columns, key, Span(inputs.data, part.rows.count * inputs.stride))
         wait_for_team(team)
-    else:
-        forward(stage, rows, Columns(0, columns), key, Span(NULL, 0))
+    elif rows.count > 0:
+        forward(stage, rows, Columns(0, stage.layer.fan_out), key, Span(NULL, 0))
 
 
 cdef inline void backward_layer(const Plan* plan, Step step, Py_ssize_t layer, Rows rows, Team* team,
                                 real* scratch) noexcept nogil:
     cdef const Stage* stage = plan.stages + layer
-    cdef Py_ssize_t units = stage.layer.fan_in
+    cdef const Sharing* sharing = plan.sharings + layer
+    cdef Part part
     pair_up(stage, stage.delta, stage.layer.fan_out, stage.pairs.delta_across, rows)
     if layer == 0:
         return
-    if shares_columns(stage, step, units, team):
+    if shares_columns(plan, sharing.backward, team):
+        part = part_of(sharing.backward, team.rank, step.batch_rows, stage.layer.fan_in)
         wait_for_team(team)
-        backward(stage, stage - 1, Rows(0, step.batch_rows, 0), own_columns(units, team), NULL, scratch)
+        backward(stage, stage - 1, part.rows, part.columns, sharing.transposed, scratch)
         wait_for_team(team)
     elif rows.count > 0:
-        backward(stage, stage - 1, rows, Columns(0, units), NULL, scratch)
+        backward(stage, stage - 1, rows, Columns(0, stage.layer.fan_in), sharing.transposed, scratch)
 
 
 cdef inline void take_loss(const Plan* plan, Step step, Rows rows, real* scratch) noexcept nogil:
@@ -143,11 +143,6 @@ cdef inline void take_loss(const Plan* plan, Step step, Rows rows, real* scratch
     for j in range(n_outputs):
         z[j] *= weights
     transpose(Matrix(scratch, LANES), n_outputs, count, corner(last.delta, rows.first, 0))
-
-
-cdef inline Rows share_of_batch(Step step, int index, int n_shares) noexcept nogil:
-    cdef Py_ssize_t first = share_start(step.batch_rows, 2, index, n_shares)
-    return Rows(first, share_start(step.batch_rows, 2, index + 1, n_shares) - first, first)
 
 
 cdef inline void row_phase(const Plan* plan, Step step, Rows rows, Team* team, real* scratch) noexcept nogil:

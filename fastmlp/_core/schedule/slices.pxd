@@ -9,8 +9,9 @@ from libc.string cimport memcpy
 from ..block.layout cimport GAP_ROWS, Rows, ceil_div, corner, round_up
 from ..block.simd cimport CACHE_LINE, LANES, Lookahead, load, prefetch_to_write, real, store
 from .gradient cimport block_gradient
+from .grids cimport share_of_rows
 from .plan cimport PRODUCT, Plan, Step, Task
-from .row_phase cimport read_batch, row_phase, share_of_batch
+from .row_phase cimport read_batch, row_phase
 from .team cimport Team
 
 
@@ -65,7 +66,7 @@ cdef inline void slice_phase(const Plan* plan, Step step, const Team* team, real
     cdef Team alone = Team(0, 1, NULL, 0)
     cdef Rows rows, chunk = Rows(team.rank * rows_of_thread(plan), 0, 0)  # every chunk uses the same buffers
     for index in range(team.rank * each, (team.rank + 1) * each):
-        rows = share_of_batch(step, index, plan.n_slices)
+        rows = share_of_rows(step.batch_rows, index, plan.n_slices)
         size = round_up(ceil_div(rows.count + 1, rows.count // CHUNK_ROWS + 1), 6)  # even chunks of whole tiles
         for done from 0 <= done < max(rows.count, 1) by size:
             chunk.count = min(size, rows.count - done)
@@ -85,12 +86,12 @@ cdef inline void sum_slices(const Plan* plan, const Task* task, Step step, const
     if takes_slices(plan, team):
         so_far = slice_gradient(plan, task, 0)
     else:
-        block_gradient(plan, task, share_of_batch(step, 0, plan.n_slices), total, False, ahead)
+        block_gradient(plan, task, share_of_rows(step.batch_rows, 0, plan.n_slices), total, False, ahead)
     for index in range(1, plan.n_slices):
         if takes_slices(plan, team):
             part = slice_gradient(plan, task, index)
         else:
-            block_gradient(plan, task, share_of_batch(step, index, plan.n_slices), part, False, ahead)
+            block_gradient(plan, task, share_of_rows(step.batch_rows, index, plan.n_slices), part, False, ahead)
         for i from 0 <= i < size by LANES:
             store(total + i, load(so_far + i) + load(part + i))
         so_far = total

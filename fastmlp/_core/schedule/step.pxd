@@ -8,9 +8,10 @@ from ..block.simd cimport PANEL, real
 from ..block.update cimport Rule
 from .applying cimport block_of, cap_panel, refresh_copies, rule_for_biases, settle
 from .gradient cimport scatter_sparse_gradient
+from .grids cimport share_of_rows
 from .lookup_tasks cimport catch_up_all, catch_up_chosen, lazy_clock, record_step, rule_for_arrears
 from .plan cimport LAZY_LABELS, LAZY_STEPS, RAMPS, Plan, Step, Task, Tasks
-from .row_phase cimport read_batch, row_phase, share_of_batch
+from .row_phase cimport read_batch, row_phase, transpose_share
 from .slices cimport keep_first_delta, slice_phase, takes_slices
 from .team cimport Team, seconds_now, share_start, wait_for_team
 from .weight_phase cimport weight_phase
@@ -37,7 +38,7 @@ cdef inline Task* first_task(Tasks pool, int rank, int size) noexcept nogil:
 
 cdef inline Tasks own_tasks(const Plan* plan, Py_ssize_t pool, const Team* team) noexcept nogil:
     """Threads take consecutive tasks of about equal work, and keep them from step to step."""
-    if team.size == 1:
+    if team.size == 1 or plan.pools[pool].first == plan.pools[pool].end:
         return plan.pools[pool]
     return Tasks(first_task(plan.pools[pool], team.rank, team.size),
                  first_task(plan.pools[pool], team.rank + 1, team.size))
@@ -66,11 +67,13 @@ cdef inline void catch_up_labels(const Plan* plan, Step step, Lagging which, Tea
     cdef Tasks tasks = own_tasks(plan, 0, team)
     cdef Rule rule = rule_for_arrears(plan)
     cdef Py_ssize_t i, end = lazy_clock(plan, step.position) + 1
-    for i in range(tasks.first - plan.tasks, tasks.end - plan.tasks):
-        if plan.tasks[i].kind == LAZY_LABELS and which == CHOSEN_ROWS:
-            plan.tallies[i].penalty += catch_up_chosen(plan, step, plan.tasks + i, &rule, scratch)
-        elif plan.tasks[i].kind == LAZY_LABELS:
-            plan.tallies[i].penalty += catch_up_all(plan, plan.tasks + i, &rule, end, which == ALL_ROWS_AND_CLOCK)
+    cdef const Task* task
+    for i in range(tasks.end - tasks.first):
+        task = tasks.first + i
+        if task.kind == LAZY_LABELS and which == CHOSEN_ROWS:
+            plan.tallies[task.tally] += catch_up_chosen(plan, step, task, &rule, scratch)
+        elif task.kind == LAZY_LABELS:
+            plan.tallies[task.tally] += catch_up_all(plan, task, &rule, end, which == ALL_ROWS_AND_CLOCK)
     wait_for_team(team)
 
 
@@ -105,11 +108,14 @@ cdef inline void constrain(const Plan* plan, Step step, Team* team) noexcept nog
 
 cdef inline void take_step(Plan* plan, Step step, Team* team) noexcept nogil:
     cdef real* scratch = plan.scratch + team.rank * plan.scratch_size
-    cdef Rows rows = share_of_batch(step, team.rank, team.size)
+    cdef Rows rows = share_of_rows(step.batch_rows, team.rank, team.size)
     cdef Py_ssize_t pool, n_columns = plan.inputs.source.n_columns
     cdef bint is_lazy = plan.arrears != NULL
     if plan.groups.count:
         for_own_groups(plan, step, False, team)
+    if plan.transposes_once:
+        transpose_share(plan, team)
+        wait_for_team(team)
     if takes_slices(plan, team):
         slice_phase(plan, step, team, scratch)
     else:

@@ -67,10 +67,11 @@ cdef inline void find_gradient(const Plan* plan, Step step, const Task* task, Ta
 
 cdef inline void weight_phase(const Plan* plan, Step step, Tasks tasks, const Team* team,
                               real* scratch) noexcept nogil:
+    if tasks.first == tasks.end:
+        return
     cdef Rule for_biases = rule_for_biases(plan, step), rule = for_biases
     cdef const Task* task
     cdef Py_ssize_t i
-    cdef double penalty
     cdef real* gradient
     for i in range(tasks.end - tasks.first):
         task = tasks.first + i
@@ -79,13 +80,12 @@ cdef inline void weight_phase(const Plan* plan, Step step, Tasks tasks, const Te
         if task.kind == PRODUCT or task.kind == SCATTERED:
             gradient = scratch if task.kind == PRODUCT else plan.gradient + task.offset
             find_gradient(plan, step, task, tasks, team, gradient)
-            penalty = apply_gradient(plan, step, task, &rule, &for_biases, gradient)
+            apply_gradient(plan, step, task, &rule, &for_biases, gradient)
             if task.kind == SCATTERED:
                 memset(gradient, 0, task.rows * task.width * sizeof(real))
         elif task.kind == RAMPS:
-            penalty = update_ramps(plan, step, task, &rule, scratch)
+            update_ramps(plan, step, task, &rule, scratch)
         elif task.kind == LABELS:
-            penalty = update_labels(plan, step, task, &rule, scratch)
+            update_labels(plan, step, task, &rule, scratch)
         else:
-            penalty = update_chosen_labels(plan, step, task, &rule, scratch)
-        plan.tallies[task - plan.tasks].penalty += penalty
+            update_chosen_labels(plan, step, task, &rule, scratch)
