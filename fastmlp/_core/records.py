@@ -15,6 +15,8 @@ CLASSIFICATION_LOSSES = ("softmax", "binary", "multilabel")
 REGRESSION_LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gaussian")
 LOSSES = CLASSIFICATION_LOSSES + REGRESSION_LOSSES
 
+NARROWEST_BFLOAT16 = 32  # a narrower layer loses more in conversion than it gains
+
 
 class Output(IntEnum):
     RAW = 0  # the last layer's values
@@ -256,6 +258,15 @@ class Recipe(NamedTuple):
     penalties: Penalties
     noise: Noise
     bfloat16: bool = False
+
+
+def bfloat16_layers(sizes: tuple[int, ...], encoding: Encoding | None, X: Source) -> list[int]:
+    """Those whose products a recipe's ``bfloat16`` applies to.
+
+    A table's first layer stays in float32: its inputs need their digits, and much of it is looked up.
+    """
+    first = encoding is not None or isinstance(X, SparseRows)
+    return [layer for layer in range(first, len(sizes) - 1) if min(sizes[layer : layer + 2]) >= NARROWEST_BFLOAT16]
 
 
 class OptimiserState(NamedTuple):

@@ -74,7 +74,8 @@ class Parameters:
         Scale, fill and encode the columns and scale the targets. "auto" also embeds the numbers.
     categorical_features : "from_dtype", None, names, positions or a mask
         Text that is not numbers or dates is always categorical.
-    precision : {"float32", "float64", "bfloat16", None}
+    precision : {"auto", "float32", "float64", "bfloat16", None}
+        "auto" trains with bfloat16 products where the processor and a layer gain from them, and else in float32.
         None follows X.
     n_threads : int or None
         An upper limit. It never changes the result.
@@ -129,7 +130,7 @@ nesterovs_momentum, validation_fraction, beta_1, beta_2, epsilon, max_fun
 
     preprocess: str | None = "auto"
     categorical_features: Any = "from_dtype"
-    precision: str | None = "float32"
+    precision: str | None = "auto"
     n_threads: int | None = None
     max_time: float | None = None
     warm_start: bool = False
@@ -221,7 +222,7 @@ RULES: dict[str, Rule] = {
     "preprocess": one_of("auto", "scale", None),
     "categorical_features": one_of("from_dtype", None)
     | Rule("column names, positions or a mask", lambda x: is_sequence(x) or getattr(x, "ndim", 0) == 1),
-    "precision": one_of("float32", "float64", "bfloat16", None),
+    "precision": one_of("auto", "float32", "float64", "bfloat16", None),
     "n_threads": THREADS,
     "max_time": NONE | POSITIVE,
     "warm_start": BOOLEAN,

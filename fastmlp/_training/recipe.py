@@ -8,7 +8,19 @@ import numpy as np
 
 from fastmlp import _core
 from fastmlp._checks import is_sequence
-from fastmlp._core.records import SOLVERS, Array, Batches, Examples, Noise, Optimiser, Penalties, Recipe, SparseRows
+from fastmlp._core.records import (
+    SOLVERS,
+    Array,
+    Batches,
+    Examples,
+    Noise,
+    Optimiser,
+    Penalties,
+    Recipe,
+    SparseRows,
+    bfloat16_layers,
+)
+from fastmlp._model.architecture import Architecture
 from fastmlp._training import defaults
 from fastmlp._training.descent import Schedule
 from fastmlp._training.lbfgs import BATCH_ROWS
@@ -18,6 +30,7 @@ from fastmlp._training.parameters import Settings
 BLOCK_SHUFFLE_CELLS = 2**27
 BLOCK_CELLS = 2**15
 WINDOW_CELLS = 2**25
+FEWEST_BFLOAT16_ROWS = 16  # in a batch: every step converts the weights, whatever its rows
 
 
 def resolve(given: Settings, problem: defaults.Problem) -> tuple[Settings, dict[str, Any]]:
@@ -49,11 +62,15 @@ def resolve(given: Settings, problem: defaults.Problem) -> tuple[Settings, dict[
     return settings, resolved
 
 
-def precision_of(setting: str | None, is_float32: bool, solver: str) -> str:
+def precision_of(settings: Settings, architecture: Architecture, examples: Examples) -> str:
     """The precision that will really run."""
-    if setting == "bfloat16" and (solver == "lbfgs" or not _core.runs_bfloat16()):
-        return "float32"
-    return setting or ("float32" if is_float32 else "float64")
+    is_wanted = settings.precision == "bfloat16" or (
+        settings.precision == "auto" and settings.batch_size >= FEWEST_BFLOAT16_ROWS
+    )
+    layers = bfloat16_layers(architecture.sizes, architecture.encoding, examples.X)
+    if is_wanted and layers and settings.solver != "lbfgs" and _core.runs_bfloat16():
+        return "bfloat16"
+    return architecture.dtype
 
 
 def per_layer(name: str, setting: Any, count: int, what: str, divisor: float = 1.0) -> tuple[float, ...]:

@@ -101,8 +101,7 @@ class Stage:
         is_float32 = given.precision is None and (
             data.table.is_float32 if start is None else start.model.architecture.dtype == "float32"
         )
-        precision = recipe.precision_of(given.precision, is_float32, given.solver)
-        dtype = "float64" if precision == "float64" else "float32"
+        dtype = "float64" if given.precision in (None, "float64") and not is_float32 else "float32"
 
         if start is None:
             model, X = inputs.untrained_model(self.data, split.training, settings, dtype)
@@ -124,7 +123,7 @@ class Stage:
         self.summary = Summary(
             resuming.fixed_parameters(given),
             resolved | {"hidden_layer_sizes": hidden},
-            precision,
+            recipe.precision_of(settings, model.architecture, self.training),
             *chance.levels(self.training, self.validation, model.architecture.head, settings.scoring, shares),
         )
         self.seen = resuming.seen_after(start, data, split, given)

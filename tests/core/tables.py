@@ -121,7 +121,7 @@ class Fit:
 def tuned(dtype, **changes):
     before = _core.engine(dtype).tune(**changes)
     try:
-        yield
+        yield before
     finally:
         _core.engine(dtype).tune(**before)
 

@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastmlp import _core
 from tests.core.tables import Fit, random_table, settings_of, tuned
 
-pytestmark = pytest.mark.usefixtures("isa")
-
 LARGE = [((54, 256, 256, 256, 7), 256), ((784, 512, 512, 10), 128), ((784, 1024, 1024, 1024, 10), 512)]
+
+
+@pytest.fixture(autouse=True)
+def usual_cache(isa):
+    with tuned("float32", l2_bytes=1 << 20) as found:
+        yield found["l2_bytes"]
 
 
 def fit_of(sizes, batch_size, bfloat16=False, extra_rows=0, **options):
@@ -95,5 +98,5 @@ def test_the_threads_may_change_in_mid_epoch(rng):
     assert changing.trainer.take_loss() / len(X) == steady.curve[0]
 
 
-def test_the_cache_is_found():
-    assert 1 << 17 <= _core.engine().tune()["l2_bytes"] <= 1 << 26
+def test_the_cache_is_found(usual_cache):
+    assert 1 << 17 <= usual_cache <= 1 << 26

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from fastmlp import MLPClassifier, MLPRegressor, _core
+from fastmlp import MLPClassifier, MLPRegressor
 from tests import reference
 from tests.data import assert_same_weights, classification, weights_of
 
@@ -207,28 +207,3 @@ def test_each_division_of_a_step_gives_the_same_bits(force_threads, shape, task,
         models.append(model.fit(X, y))
         assert_same_weights(models[0], model)
         assert model.loss_curve_ == models[0].loss_curve_
-
-
-def to_bfloat16(values):
-    bits = values.astype(np.float32).view(np.uint32)
-    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32).astype(float)
-
-
-@pytest.mark.parametrize("width", [32, 33, 47, 48, 65, 97, 130])
-def test_bfloat16_rounds_the_operands_of_each_product_and_nothing_else(rng, width):
-    X, y = rng.normal(size=(width + 4, width)), rng.normal(size=(width + 4, 35))
-    settings = {"solver": "sgd", "momentum": 0.0, "learning_rate_init": 0.1, "alpha": 0.0, "batch_size": len(X)}
-    model = MLPRegressor.plain((width + 3,), precision="bfloat16", max_iter=1, n_iter_no_change=None, **settings)
-    model.set_params(random_state=0, shuffle=False).fit(X, y)
-    assert model.precision_ == ("bfloat16" if _core.runs_bfloat16() else "float32")
-
-    short = to_bfloat16 if model.precision_ == "bfloat16" else np.asarray
-    (W0, W1), (b0, b1) = reference.initial_weights(model, width, 35)
-    hidden = np.maximum(short(X) @ short(W0) + b0, 0)
-    delta1 = short((short(hidden) @ short(W1) + b1 - y) / len(X))
-    delta0 = short(delta1 @ short(W1).T * (hidden > 0))
-    gradients = short(X).T @ delta0, short(hidden).T @ delta1, delta0.sum(axis=0), delta1.sum(axis=0)
-    expected = np.concatenate([(p - 0.1 * g).ravel() for p, g in zip((W0, W1, b0, b1), gradients, strict=True)])
-    errors = np.abs(weights_of(model) - expected)
-    # A value on the edge between two bfloat16 numbers may round the other way, but that is rare.
-    assert np.median(errors) < 1e-7 and errors.max() < 1e-4

@@ -5,6 +5,7 @@ from .block.groups cimport Groups
 from .block.inputs cimport has_lookups, is_sparse
 from .block.layout cimport BLOCK_ROWS
 from .block.noise cimport FOR_SHUFFLE, noise_key
+from .block.passes cimport Pairs
 from .block.shuffle cimport shuffle_of
 from .block.simd cimport BAND, HAS_PAIRS
 from .block.update cimport ADAM, LBFGS
@@ -15,8 +16,9 @@ from .schedule.slices cimport buffer_rows
 from .schedule.step cimport catch_up_in_mid_epoch, take_steps
 from .schedule.team cimport seconds_now
 
+from fastmlp._core.records import bfloat16_layers
+
 cdef enum:
-    NARROWEST_PAIRED = 32  # a narrower layer loses more in conversion than bfloat16 gains
     SCRATCH_GAP = 4096  # keeps one core's prefetcher out of the next one's scratch
 
 
@@ -71,8 +73,9 @@ cdef class Trainer:
         if plan.n_slices > 1:
             plan.slice_gradients = self.reals(plan.n_slices * plan.n_weights)
         self.lay_out_stages(recipe.noise.dropout)
-        if recipe.bfloat16 and HAS_PAIRS:
-            self.lay_out_pairs()
+        paired = bfloat16_layers(weights.sizes, network.encoding, data.X) if recipe.bfloat16 and HAS_PAIRS else []
+        if paired:
+            self.lay_out_pairs(paired)
         for i in range(plan.n_layers):
             plan.stages[i].is_banded = is_banded(plan.stages + i)
         plan.slots = <Slot*>allocate(self.memory, plan.batch_size * sizeof(Slot))
@@ -187,25 +190,17 @@ cdef class Trainer:
     cdef Matrix matrix(self, Py_ssize_t rows, Py_ssize_t columns) except *:
         return Matrix(self.reals(rows * row_stride(columns)), row_stride(columns))
 
-    cdef void lay_out_pairs(self) except *:
-        """A table's first layer stays in float32: its inputs need their digits, and much of it is looked up."""
+    cdef void lay_out_pairs(self, list layers) except *:
         cdef Plan* plan = &self.plan
-        cdef Py_ssize_t first = plan.inputs.encoding != NULL or is_sparse(&plan.inputs)
-        cdef real* across = self.reals(self.network.weights.size)
-        cdef real* along = self.reals(self.network.weights.size)
-        cdef Py_ssize_t i, widest = self.network.widest_layer
+        cdef Py_ssize_t i, rows = buffer_rows(plan)
+        cdef real* across = self.reals(plan.n_weights)
+        cdef real* along = self.reals(plan.n_weights)
+        cdef Matrix rows_along = self.matrix(rows, ceil_div(max(self.network.weights.sizes[layers[0]:]), 2))
         cdef Stage* stage
-        if first == 0:
-            widest = max(widest, plan.stages[0].layer.fan_in)
-        cdef Matrix rows_along = self.matrix(buffer_rows(plan), ceil_div(widest, 2))
-        for i in range(first, plan.n_layers):
+        for i in layers:
             stage = plan.stages + i
-            if min(stage.layer.fan_in, stage.layer.fan_out) >= NARROWEST_PAIRED:
-                stage.pairs.weights_across = across
-                stage.pairs.weights_along = along
-                stage.pairs.rows_along = rows_along
-                stage.pairs.inputs_across = self.matrix(ceil_div(buffer_rows(plan), 2), stage.layer.fan_in)
-                stage.pairs.delta_across = self.matrix(ceil_div(buffer_rows(plan), 2), stage.layer.fan_out)
+            stage.pairs = Pairs(across, along, self.matrix(ceil_div(rows, 2), stage.layer.fan_in),
+                                self.matrix(ceil_div(rows, 2), stage.layer.fan_out), rows_along)
 
     @property
     def steps(self):

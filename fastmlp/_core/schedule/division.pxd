@@ -73,7 +73,7 @@ cdef inline Py_ssize_t most_block_rows(const Plan* plan, int n_threads) noexcept
 
 cdef inline Py_ssize_t rows_of_block(const Stage* stage, const TaskList* found) noexcept:
     """A layer narrower than a vector takes its gradient transposed, a panel of inputs at a time."""
-    cdef Py_ssize_t rows = round_up(PANEL, STRIP_ROWS) if stage.layer.fan_out < LANES else <Py_ssize_t>BLOCK_ROWS
+    cdef Py_ssize_t rows = <Py_ssize_t>PANEL if stage.layer.fan_out < LANES else <Py_ssize_t>BLOCK_ROWS
     return min(<Py_ssize_t>SHORT_BAND if stage.is_banded else rows, found.most_rows)
 
 

@@ -13,8 +13,11 @@ from ..block.simd cimport real
 from ..block.update cimport Optimiser
 
 
+cdef extern from *:
+    enum:
+        STRIP_ROWS "(PANEL < 8 ? PANEL : 8)"  # the finest cut of a panel's rows: it divides every block's
+
 cdef enum:
-    STRIP_ROWS = 8  # the finest cut of a panel
     LAZY_STEPS = 1024  # the most that a row may miss: each step adds to the arrears since every earlier one
 
 cdef enum TaskKind:

@@ -69,7 +69,8 @@ cdef inline void transpose_share(const Plan* plan, const Team* team) noexcept no
     for layer in range(1, plan.n_layers):
         stage = plan.stages + layer
         count = count_pieces(stage) if plan.sharings[layer].transposed != NULL else 0
-        for index in range(share_start(count, 1, team.rank, team.size), share_start(count, 1, team.rank + 1, team.size)):
+        for index in range(share_start(count, 1, team.rank, team.size),
+                           share_start(count, 1, team.rank + 1, team.size)):
             piece = piece_at(stage, index)
             transpose_piece(stage, piece.rows, piece.columns,
                             plan.sharings[layer].transposed + (piece.rows.first & -PANEL) * stage.layer.fan_out)
