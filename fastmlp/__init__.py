@@ -7,6 +7,7 @@ from fastmlp._config import show_config
 from fastmlp._diagnosis import diagnose
 from fastmlp._estimators.classifier import MLPClassifier
 from fastmlp._estimators.regressor import MLPRegressor
+from fastmlp._explaining.explanation import Explanation
 from fastmlp._many.ensemble import MLPEnsembleClassifier, MLPEnsembleRegressor
 from fastmlp._many.search import MLPSearch
 from fastmlp._saving.saveable import load
@@ -17,6 +18,7 @@ __version__ = _version("fastmlp")
 __all__ = [
     "DivergenceError",
     "EpochReport",
+    "Explanation",
     "MLPClassifier",
     "MLPEnsembleClassifier",
     "MLPEnsembleRegressor",

@@ -17,6 +17,8 @@ from sklearn.metrics import get_scorer
 from fastmlp._checks import CALLABLE, COUNT, NONE, POSITIVE, Rule, check_all, is_integer, seed_from
 from fastmlp._core.records import Array, Output, Sampling
 from fastmlp._estimators.attributes import Attributes, in_callback
+from fastmlp._estimators.explainable import Explainable
+from fastmlp._model.mixture import Mixture
 from fastmlp._model.model import Model
 from fastmlp._model.prediction import Chunk, for_rows
 from fastmlp._resources import require_memory
@@ -39,7 +41,7 @@ def takes_minibatches(model: "BaseMLP") -> bool:
     return True
 
 
-class BaseMLP(Saveable, Attributes, Parameters, BaseEstimator):
+class BaseMLP(Explainable, Saveable, Attributes, Parameters, BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = RULES
     _plain: ClassVar[dict[str, Any]] = PLAIN
 
@@ -180,6 +182,9 @@ class BaseMLP(Saveable, Attributes, Parameters, BaseEstimator):
             return np.stack([model.shaped(values) for values in draws], axis=1)
 
         return np.moveaxis(self._for_rows(X, model, samples, n_samples * self.n_outputs_), 1, 0)
+
+    def _mixed(self) -> tuple[list[Any], Mixture]:
+        return [self], Mixture(np.ones(1), self._current().model.target.classes, None)
 
     def _state(self) -> Any:
         return self._current() if self.__sklearn_is_fitted__() else self._shown

@@ -15,6 +15,7 @@ from sklearn.utils import get_tags
 from fastmlp._checks import COUNT, FRACTION, JOBS, SPLITTER, VERBOSITY, check_all, one_of, seed_from
 from fastmlp._core.records import Array
 from fastmlp._estimators.classifier import Classifies, MLPClassifier
+from fastmlp._estimators.explainable import Explainable
 from fastmlp._estimators.regressor import MLPRegressor
 from fastmlp._many.intervals import learn_spread
 from fastmlp._many.members import Data, HeldOut, Member, pooled, refitted, trained
@@ -36,7 +37,7 @@ RULES = {
 
 
 @dataclass(eq=False, repr=False)
-class Ensemble(Saveable, BaseEstimator):
+class Ensemble(Explainable, Saveable, BaseEstimator):
     """Parameters
     ----------
     estimator : estimator or None
@@ -122,6 +123,7 @@ class Ensemble(Saveable, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
         return self._fitted
 
+    _mixed = _current
     estimators_ = property(lambda self: self._current()[0])
     weights_ = property(lambda self: self._current()[1].weights)
     oob_score_ = property(lambda self: self._current()[1].oob_score)

@@ -199,6 +199,14 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
     def decision_function(self, X: Any) -> Array:
         return self._best.decision_function(X)
 
+    def explain(self, X: Any, background: Any, **options: Any) -> Any:
+        """The best estimator's Shapley values."""
+        return self._best.explain(X, background, **options)
+
+    def to_onnx(self, path: Any = None) -> Any:
+        """The best estimator as an ONNX graph."""
+        return self._best.to_onnx(path)
+
     def score(self, X: Any, y: Any, **options: Any) -> float:
         """The best estimator's score, by ``scoring``; without it, the accuracy or R²."""
         return float(check_scoring(self._best, self.scoring)(self._best, X, y, **options))
@@ -210,6 +218,7 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
 
     classes_ = property(lambda self: self._best.classes_)
     columns_ = property(lambda self: self._best.columns_)
+    feature_importances_ = property(lambda self: self._best.feature_importances_)
     n_features_in_ = property(lambda self: self._best.n_features_in_)
     feature_names_in_ = property(lambda self: self._best.feature_names_in_)
 

@@ -43,13 +43,16 @@ class Mixture(NamedTuple):
     spread: Spread | None = None
 
     def outputs(self, models: Sequence[Model], chunk: Chunk) -> Iterator[tuple[float, Array]]:
-        """Each member's weight and predictions, one at a time. A class that it never met has no probability."""
+        """Each member's weight and predictions, one at a time."""
         for weight, model in zip(self.weights.tolist(), models, strict=True):
-            values = chunk.predict(model).astype(float)
-            if self.classes is not None and values.shape[1] < len(self.classes):
-                values, known = np.zeros((len(values), len(self.classes))), values
-                values[:, np.searchsorted(self.classes, np.asarray(model.target.classes))] = known
-            yield weight, values
+            yield weight, self.for_all_classes(model, chunk.predict(model).astype(float))
+
+    def for_all_classes(self, model: Model, values: Array) -> Array:
+        """Widens the last axis of a member's values, with zeros for any class that it never met."""
+        if self.classes is not None and values.shape[-1] < len(self.classes):
+            values, known = np.zeros((*values.shape[:-1], len(self.classes))), values
+            values[..., np.searchsorted(self.classes, np.asarray(model.target.classes))] = known
+        return values
 
     def mean(self, models: Sequence[Model], chunk: Chunk) -> Array:
         return np.asarray(sum(weight * values for weight, values in self.outputs(models, chunk)))

@@ -9,6 +9,7 @@ import numpy as np
 from fastmlp._core.records import CLASSIFICATION_LOSSES, LOSSES, Array, Head, Output, Source
 from fastmlp._model.architecture import Architecture, LayerArrays
 from fastmlp._model.coding import Coding
+from fastmlp._model.marginals import Marginals
 from fastmlp._table.schema import Schema
 
 
@@ -51,6 +52,7 @@ class Model:
     weights: LayerArrays
     target: Target
     calibration: Calibration | None = None  # what has been folded into the weights
+    marginals: Marginals | None = None  # for the importances
 
     @cached_property
     def network(self) -> Any:
@@ -119,6 +121,8 @@ class Model:
         self.schema.check(width - (0 if self.coding is None else len(self.coding.added_origins)))
         if self.coding is not None:
             self.coding.check(self.schema.category_counts, encoding)
+        if self.marginals is not None:
+            self.marginals.check(len(self.schema.origins), self.schema.n_columns)
         if classes is None:
             fits = head.loss >= len(CLASSIFICATION_LOSSES) and (floors is None or floors.shape == (head.n_targets,))
             fits = fits and (floors is None or bool(np.isin(floors, (0, -np.inf)).all()))

@@ -17,6 +17,7 @@ from sklearn import model_selection
 from fastmlp._core.records import Encoding, Head
 from fastmlp._model.architecture import Architecture
 from fastmlp._model.coding import Codes, Coding
+from fastmlp._model.marginals import Marginals
 from fastmlp._model.mixture import Mixture, Spread
 from fastmlp._model.model import Calibration, Model, Target
 from fastmlp._table.columns import Column
@@ -26,7 +27,7 @@ from fastmlp._training.progress import Checkpoint, Fitted, History, Progress, Se
 # Raise it when a released record changes, and migrate the older state as version_1.py does.
 FORMAT_VERSION = 2
 
-_OF_MODELS = Architecture, Calibration, Codes, Coding, Encoding, Head, Mixture, Model, Spread, Target
+_OF_MODELS = Architecture, Calibration, Codes, Coding, Encoding, Head, Marginals, Mixture, Model, Spread, Target
 _OF_TABLES = Schema, *get_args(Column)
 _OF_TRAINING = Checkpoint, Fitted, History, Progress, Seen, Summary
 RECORDS: dict[str, Any] = {record.__name__: record for record in (*_OF_MODELS, *_OF_TABLES, *_OF_TRAINING)}

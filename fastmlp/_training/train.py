@@ -10,6 +10,7 @@ import numpy as np
 
 from fastmlp._core.records import Array, Examples
 from fastmlp._model.architecture import LayerArrays
+from fastmlp._model.marginals import marginals_after
 from fastmlp._model.model import Calibration, Model
 from fastmlp._training import calibration, chance, defaults, inputs, label_codes, recipe, resuming, splits
 from fastmlp._training.bar import progress_bar
@@ -23,6 +24,7 @@ from fastmlp._training.new_labels import grown
 from fastmlp._training.parameters import Settings
 from fastmlp._training.progress import Checkpoint, Fitted, History, Progress, Summary
 from fastmlp._training.splits import Split
+from fastmlp._training.trust import with_trust
 
 ROWS_OF_A_STREAM = 10_000  # what "auto" assumes when partial_fit is not told n_total
 
@@ -111,6 +113,7 @@ class Stage:
             self.checkpoint = Checkpoint(given.seed, model.weights)
         else:
             model, self.checkpoint, X = resuming.starting_point(start, self.data, split.training, settings, dtype)
+        model = replace(model, marginals=marginals_after(model.marginals, data.X, split.training))
         hidden = model.architecture.sizes[1:-1]
         if hidden != settings.hidden_layer_sizes and not isinstance(given.hidden_layer_sizes, str):
             raise ValueError(f"A warm start has hidden layers of {hidden}, not of {settings.hidden_layer_sizes}.")
@@ -176,6 +179,8 @@ class Stage:
         checkpoint = monitor.learner.checkpoint(rewind=monitor.restores_best or reason == "interrupted")
         has_moved = monitor.best_epoch != monitor.earlier.best_epoch
         model = self._calibrated(checkpoint.predicting, self.validation if has_moved and self.split.is_fresh else None)
+        if self.validation is not None and has_moved and self.split.is_fresh:
+            model = with_trust(model, self.validation_data, self.validation.rows, monitor.history.rows_seen)
         summary = self.summary._replace(
             stop_reason=reason, n_epochs=len(monitor.epochs), restored_best=monitor.restores_best
         )

@@ -1,0 +1,1 @@
+"""Shapley values and importances, by source column, as functions of a Model."""
