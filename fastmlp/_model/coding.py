@@ -20,6 +20,8 @@ class Codes:
 
     firsts: Array  # each code's column of the matrix
     seconds: Array  # its other column, or the same one again
+    outputs: Array  # the classes or targets that they tell of
+    means: Array  # of those, over all rows
     keys: Array  # sorted; see keys_of. The last is above any key, and stands for those that are not here
     totals: Array  # for each key: its rows, their weight, and the weighted sum of each centred target
 
@@ -111,7 +113,8 @@ class Coding:
             fits = (
                 codes.firsts.shape == codes.seconds.shape
                 and np.isin([codes.firsts, codes.seconds], self.columns).all()
-                and len(codes.keys) == len(codes.totals)
+                and codes.totals.shape == (len(codes.keys), 2 + len(codes.outputs))
+                and codes.outputs.shape == codes.means.shape
                 and (np.diff(codes.keys) > 0).all()
                 and codes.keys[-1] == np.iinfo(np.int64).max
                 and (codes.totals[:, :2] >= 0).all()

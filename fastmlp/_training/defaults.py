@@ -1,4 +1,4 @@
-"""What "auto" means. It depends on the data's size and kind alone; docs/tables.md gives the reasons."""
+"""What "auto" means. It depends on the data's size and kind alone; docs/defaults.md gives the reasons."""
 
 import math
 from typing import Any, NamedTuple
@@ -26,8 +26,6 @@ class Problem(NamedTuple):
     n_rows: int  # of training
     n_columns: int
     is_classification: bool
-    is_calibrated: bool
-    rarest_share: float  # of a class among the training rows, over an even share
 
 
 def _clip(value: float, low: float, high: float) -> float:
@@ -76,16 +74,15 @@ def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
         return max(math.ceil(_clip(usual * steps_per_epoch, fewest_steps, most_steps) / steps_per_epoch), 2)
 
     is_small, is_wide = n_rows < SMALL_TABLE, problem.n_columns > WIDE_TABLE
-    smooths = problem.is_calibrated and parameters.early_stopping
     choices = {
         "hidden_layer_sizes": (128, 128) if is_small else (256, 128) if is_wide else (128, 128, 128),
         "learning_rate_init": 0.002 if is_wide else _clip(1e-4 * math.sqrt(n_rows), 0.002, 0.006),
         "max_iter": epochs(200, 6000, 400_000) if parameters.early_stopping else epochs(30, 400, 100_000),
-        "n_iter_no_change": epochs(20, 400 if is_small else 800, 20_000),
+        "n_iter_no_change": epochs(8, 400, 20_000),
         "weight_decay": 0.1,
         "dropout": 0.15 if is_wide or (is_small and problem.is_classification) else 0.07,
         "average": 0.995,
-        "label_smoothing": 0.1 * min(2 * problem.rarest_share, 1) if smooths else 0.0,
+        "label_smoothing": 0.0,
         "scoring": "brier" if problem.is_classification else "loss",
     }
     if parameters.solver == "lbfgs":

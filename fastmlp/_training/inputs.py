@@ -8,7 +8,7 @@ from fastmlp._core.records import Array, Examples, Head, Source, SparseRows
 from fastmlp._model.architecture import Architecture, initial_weights
 from fastmlp._model.model import Model
 from fastmlp._table.encoding import learn_encoding
-from fastmlp._training import label_codes, labels, targets
+from fastmlp._training import label_codes, labels, relevance, targets
 from fastmlp._training.dataset import Dataset, pick
 from fastmlp._training.learner import require_training_memory
 from fastmlp._training.parameters import Settings
@@ -38,19 +38,24 @@ def untrained_model(data: Dataset, rows: Array | None, settings: Settings, dtype
     """Learns from ``rows`` alone. Also returns the matrix to train on."""
     X, coding, encoding = data.X, None, None
     if settings.preprocess is not None:
-        counts = data.schema.category_counts
+        counts, roles = data.schema.category_counts, data.schema.roles
         coding = label_codes.learn_coding(data, rows, settings)
         if coding is not None:
             X = label_codes.training_matrix(coding, data, rows, settings.seed)
             counts = np.append(counts, np.full(len(coding.added_origins), -1))
+            if coding.codes is not None:
+                roles = np.append(roles, (["count"] + ["code"] * len(coding.codes.outputs)) * len(coding.codes.firsts))
             counts[coding.columns] = coding.n_inputs
         weights = pick(data.weights, rows)
-        encoding = learn_encoding(X, rows, weights, counts, settings.preprocess == "auto", settings.is_partial)
+        encoding = learn_encoding(X, rows, weights, counts, roles, settings.preprocess, settings.is_partial)
     head = head_of(data, rows, settings)
     n_inputs = X.shape[1] if encoding is None else len(encoding.input_columns)
     sizes = (n_inputs, *settings.hidden_layer_sizes, head.n_outputs)
     architecture = Architecture(sizes, settings.activation, dtype, head, encoding)
     require_training_memory(architecture, settings.batch_size, isinstance(X, SparseRows), settings.input_noise > 0)
+    if encoding is not None and (inner := relevance.pilot_split(data, rows, settings)):
+        gains = relevance.gains(architecture, examples_of(architecture, X, data, inner[0]), inner[1], settings)
+        architecture = architecture._replace(encoding=encoding._replace(gains=gains))
     weights_ = initial_weights(architecture, settings.seed)
     return Model(data.schema, coding, architecture, weights_, data.target), X
 

@@ -1,13 +1,21 @@
 """Learns a ``Coding`` from the training rows, and codes those rows so that none sees its own target."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
 from fastmlp._core.records import Array
-from fastmlp._model.coding import Coding
-from fastmlp._training.dataset import Dataset
+from fastmlp._model.coding import SHRINKAGE, Codes, Coding
+from fastmlp._training.dataset import Dataset, pick
 from fastmlp._training.parameters import Settings
+from fastmlp._training.splits import deal
+
+MOST_UNCODED_LABELS = 12
+MOST_OUTPUTS = 8  # classes or targets that a code tells of
+FOLDS = 10
+MOST_PAIRS, MOST_PAIRED_COLUMNS, MOST_PAIRING_ROWS = 8, 12, 20_000
+PAIR_GAIN = 12  # in mean squared errors of one row: a useless pair gains about one
 
 
 def learn_coding(data: Dataset, rows: Array | None, settings: Settings) -> Coding | None:
@@ -17,27 +25,136 @@ def learn_coding(data: Dataset, rows: Array | None, settings: Settings) -> Codin
     if not len(columns):
         return None
     distinct = data.rows if rows is None else np.unique(rows)
-    fewest = 1 if settings.is_partial else 2
     positions, counts = [], []
     for column in columns:
         labels = np.asarray(data.X)[distinct, column].astype(np.int64) + 1
-        tally = np.bincount(labels, minlength=sizes[column] + 1)
-        has_input = np.append(False, tally[1:] >= fewest)
+        present, first_rows, tally = np.unique(labels, return_index=True, return_counts=True)
+        has_input = (present > 0) & ((tally >= 2) | settings.is_partial)
         # In the order in which the training rows bring them, which no other row can change.
-        first_rows = np.full(len(tally), len(labels))
-        first_rows[labels[::-1]] = np.arange(len(labels))[::-1]
-        order = np.flatnonzero(has_input)[np.argsort(first_rows[has_input])]
-        position = np.zeros(len(tally), np.int32)
-        position[order] = 1 + np.arange(len(order))
+        ordered = present[has_input][np.argsort(first_rows[has_input])]
+        position = np.zeros(sizes[column] + 1, np.int32)
+        position[ordered] = 1 + np.arange(len(ordered))
         positions.append(position)
-        counts.append(np.bincount(position, tally))
+        counts.append(np.bincount(position[present], tally))
     starts = np.append(0, np.cumsum(sizes[columns] + 1))
-    return Coding(columns, starts, np.concatenate(positions), np.concatenate(counts))
+    coding = Coding(columns, starts, np.concatenate(positions), np.concatenate(counts))
+    if settings.preprocess == "scale" or settings.is_partial:
+        return coding
+    singles = columns[coding.n_inputs - 1 > MOST_UNCODED_LABELS]
+    pairs = _useful_pairs(data, distinct, columns, settings.seed)
+    firsts, seconds = np.array([*zip(singles, singles, strict=True), *pairs], np.int64).reshape(-1, 2).T.copy()
+    return replace(coding, codes=_tallied(firsts, seconds, data, distinct)) if len(firsts) else coding
 
 
-def recounted(coding: Coding, data: Dataset, rows: Array | None) -> Coding:
-    return replace(coding)
+def recounted(coding: Coding, data: Dataset, rows: Array) -> Coding:
+    """With the same codes, from more rows."""
+    codes = coding.codes
+    return (
+        coding
+        if codes is None
+        else replace(coding, codes=_tallied(codes.firsts, codes.seconds, data, np.unique(rows), codes))
+    )
 
 
 def training_matrix(coding: Coding, data: Dataset, counted: Array | None, seed: int) -> Array:
-    return coding.apply(np.asarray(data.X))
+    """``counted`` are the rows whose targets are in the codes. All other rows are coded as new rows will be."""
+    X, rows = np.asarray(data.X), data.rows if counted is None else np.unique(counted)
+    coded = coding.apply(X)
+    if coding.codes is not None and len(rows):
+        coded[rows, X.shape[1] :] = _crossed(coding.codes, data, rows, seed).reshape(len(rows), -1)
+    return coded
+
+
+def _outcomes(data: Dataset, rows: Array, outputs: Array) -> Array:
+    numbers = data.numbers[rows]
+    return (numbers[:, outputs] if data.strata is None else numbers == outputs).astype(float)
+
+
+def _shares(codes: Codes, data: Dataset, rows: Array) -> Array:
+    """What each row adds to its key's totals."""
+    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows] / data.weights[rows].mean()
+    return np.column_stack(
+        [np.ones(len(rows)), weights, weights[:, None] * (_outcomes(data, rows, codes.outputs) - codes.means)]
+    )
+
+
+def _tallied(firsts: Array, seconds: Array, data: Dataset, rows: Array, like: Codes | None = None) -> Codes:
+    if like is None:
+        outputs = np.arange(min(data.numbers.shape[1], MOST_OUTPUTS))
+        if data.strata is not None:  # the commonest class follows from the others, if there are two
+            ranked = np.argsort(-np.bincount(data.strata[rows]), kind="stable")
+            outputs = ranked[1:] if len(ranked) == 2 else ranked[:MOST_OUTPUTS]
+        means = np.average(_outcomes(data, rows, outputs), axis=0, weights=pick(data.weights, rows))
+        like = Codes(firsts, seconds, outputs, means, np.zeros(0), np.zeros(0))
+    X, shares, keys, totals = np.asarray(data.X)[rows], _shares(like, data, rows), [], []
+    for own, first, second in zip(like.keys_of(X).T, firsts, seconds, strict=True):
+        distinct, which, counts = np.unique(own, return_inverse=True, return_counts=True)
+        # One row's target would be a training row in the model. An unknown label is many labels.
+        is_kept = (counts >= 2) & (np.bincount(which, (X[:, first] < 0) | (X[:, second] < 0)) == 0)
+        keys.append(distinct[is_kept])
+        totals.append(np.column_stack([np.bincount(which, part) for part in shares.T])[is_kept])
+    keys, totals = [*keys, [np.iinfo(np.int64).max]], [*totals, np.zeros((1, shares.shape[1]))]
+    return replace(like, keys=np.concatenate(keys), totals=np.concatenate(totals))
+
+
+def _crossed(codes: Codes, data: Dataset, rows: Array, seed: int) -> Array:
+    """Shape (rows, codes, width): each row's values from the rows of the other folds."""
+    shares, folds = _shares(codes, data, rows), deal(data, rows, FOLDS, seed)
+    values = np.zeros((len(rows), len(codes.firsts), codes.width), np.float32)
+    for index, places in enumerate(codes.places_of(np.asarray(data.X)[rows]).T):
+        cells = (places - places.min()) % (len(codes.keys) - 1 - places.min() or 1) * FOLDS + folds
+        is_known = places < len(codes.keys) - 1
+        rest = codes.totals[places] - np.column_stack([np.bincount(cells, part * is_known)[cells] for part in shares.T])
+        if data.units is None:  # a count tells nothing of the target, so it need only leave the row itself out
+            rest[:, 0] = codes.totals[places, 0] - is_known
+        rest[:, :2] = np.maximum(rest[:, :2], 0)
+        values[:, index] = codes.values_of(rest)
+    return values
+
+
+def _useful_pairs(data: Dataset, rows: Array, columns: Array, seed: int) -> list[tuple[int, int]]:
+    """Forward selection: those whose codes most improve a linear fit that has each column's own code."""
+    if len(columns) < 2:
+        return []
+    if len(rows) > MOST_PAIRING_ROWS:
+        rows = np.sort(np.random.default_rng(seed).choice(rows, MOST_PAIRING_ROWS, replace=False))
+    singles = _tallied(columns, columns, data, rows)
+    shares, folds = _shares(singles, data, rows), deal(data, rows, FOLDS, seed)
+    labels = {c: np.unique(np.asarray(data.X)[rows, c], return_inverse=True)[1] for c in columns}
+    # One output stands for all: the first, which for classes is the commonest.
+    weights, weighted = shares[:, 1], shares[:, 2]
+    root = np.sqrt(weights)
+
+    def code(keys: Array) -> Array:
+        if keys.max() > 4 * len(keys):
+            keys = np.unique(keys, return_inverse=True)[1]
+        cells = keys * FOLDS + folds
+        total, mass = (np.bincount(keys, part)[keys] - np.bincount(cells, part)[cells] for part in (weighted, weights))
+        return root * total / (mass + SHRINKAGE)
+
+    def unit(vector: Array) -> Array:
+        return vector / max(np.sqrt(np.einsum("i,i", vector, vector)), 1e-300)
+
+    error = weighted / np.maximum(root, 1e-300)
+    own = np.array([unit(code(labels[c])) for c in columns])
+    strongest = np.sort(np.argsort(-np.einsum("ij,j", own, error), kind="stable")[:MOST_PAIRED_COLUMNS])
+    pairs = list(combinations(columns[strongest].tolist(), 2))
+    rest = np.array([*own[strongest], *(unit(code(labels[a] * (labels[b].max() + 1) + labels[b])) for a, b in pairs)])
+    gram, along, squares = (
+        np.einsum("ik,jk", rest, rest),
+        np.einsum("ij,j", rest, error),
+        np.einsum("i,i", error, error),
+    )
+    chosen: list[tuple[int, int]] = []
+    for step in range(len(strongest) + MOST_PAIRS):
+        gains = np.maximum(along, 0) ** 2 / np.maximum(gram.diagonal(), 1e-6)
+        best = step if step < len(strongest) else len(strongest) + int(np.argmax(gains[len(strongest) :]))
+        if step >= len(strongest):
+            if gains[best] <= PAIR_GAIN * squares / len(rows):
+                break
+            chosen.append(pairs[best - len(strongest)])
+        if gram[best, best] > 1e-6:
+            ratios = gram[best] / gram[best, best]
+            squares -= along[best] ** 2 / gram[best, best]
+            gram, along = gram - np.outer(ratios, gram[best]), along - ratios * along[best]
+    return chosen

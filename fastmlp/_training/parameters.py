@@ -219,7 +219,7 @@ RULES: dict[str, Rule] = {
     "tol": NON_NEGATIVE,
     "scoring": Rule("'auto', 'loss', 'brier', a scorer's name", lambda x: isinstance(x, str)) | CALLABLE,
     "refit": BOOLEAN | one_of("auto", "continue"),
-    "preprocess": one_of("auto", "scale", None),
+    "preprocess": one_of("auto", "smooth", "scale", None),
     "categorical_features": one_of("from_dtype", None)
     | Rule("column names, positions or a mask", lambda x: is_sequence(x) or getattr(x, "ndim", 0) == 1),
     "precision": one_of("auto", "float32", "float64", "bfloat16", None),

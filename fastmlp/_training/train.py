@@ -96,8 +96,6 @@ class Stage:
             n_rows=math.ceil(given.n_total or ROWS_OF_A_STREAM) if given.is_partial else n_rows,
             n_columns=data.schema.n_columns,
             is_classification=given.is_classification,
-            is_calibrated=given.calibrate and split.validates,
-            rarest_share=1.0 if shares is None else float(shares.min() * len(shares)),
         )
         settings, resolved = recipe.resolve(given, problem)
         is_float32 = given.precision is None and (

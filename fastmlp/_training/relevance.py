@@ -1,0 +1,93 @@
+"""A short pilot fit finds how much each column matters, so that the real one can attend to those that do."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastmlp._core.records import Array, Examples, Output, SparseRows
+from fastmlp._model.architecture import Architecture, initial_weights
+from fastmlp._training import recipe
+from fastmlp._training.dataset import Dataset
+from fastmlp._training.descent import descend
+from fastmlp._training.learner import Learner
+from fastmlp._training.monitor import Monitor, StopRule
+from fastmlp._training.parameters import Settings
+from fastmlp._training.progress import Checkpoint, History
+from fastmlp._training.splits import hold_out
+
+FEWEST_ROWS, MOST_ROWS = 300, 30_000
+PILOT_LAYERS, PILOT_EPOCHS, PILOT_PATIENCE = (64, 64), 30, 3
+FEWEST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS = 20, 1500
+SHUFFLING_WORK = 3e9  # weights times rows times columns
+TYPICAL_GAIN, POWER, LOWEST_GAIN = 1.5, 0.7, 0.05
+
+
+def pilot_split(data: Dataset, rows: Array | None, settings: Settings) -> tuple[Array, Array] | None:
+    """Two parts of the training rows, if the fit is to have a pilot. It never sees the fit's validation rows."""
+    is_wanted = settings.preprocess != "scale" and settings.early_stopping and not settings.is_partial
+    if not is_wanted or isinstance(data.X, SparseRows) or data.X.shape[1] < 2:
+        return None
+    rows = data.rows if rows is None else np.unique(rows)
+    if len(rows) > MOST_ROWS:
+        rows = np.sort(np.random.default_rng(settings.seed).choice(rows, MOST_ROWS, replace=False))
+    if len(rows) < FEWEST_ROWS:
+        return None
+    training, held_out, *_ = hold_out(data, rows, min(0.2, MOST_SHUFFLED_ROWS / len(rows)), settings.seed)
+    return None if training is None or held_out is None else (training, held_out)
+
+
+def gains(architecture: Architecture, training: Examples, held_out: Array, settings: Settings) -> Array | None:
+    """A factor for each column of the matrix, or None where they cannot be told apart."""
+    small = architecture._replace(sizes=(architecture.sizes[0], *PILOT_LAYERS, architecture.sizes[-1]))
+    n_rows = min(int(SHUFFLING_WORK / (training.X.shape[1] * small.row_work)), MOST_SHUFFLED_ROWS)
+    if n_rows < FEWEST_SHUFFLED_ROWS:
+        return None
+    network = _pilot(small, training, held_out, settings)
+    rows = np.random.default_rng(0).permutation(held_out)[:n_rows]
+    effects = _effects(network, np.asarray(training.X)[rows], training.targets[rows])
+    if not (effects.any() and np.isfinite(effects).all()):
+        return None
+    typical = math.sqrt(np.sum(effects**4) / np.sum(effects**2))
+    return np.maximum(TYPICAL_GAIN * (effects / typical) ** POWER, LOWEST_GAIN)
+
+
+def _pilot(architecture: Architecture, training: Examples, held_out: Array, given: Settings) -> Any:
+    settings = Settings(
+        hidden_layer_sizes=PILOT_LAYERS,
+        batch_size=int(np.clip(training.n_rows // 20, 32, 256)),
+        learning_rate_init=0.006,
+        warmup_steps=20,
+        weight_decay=0.1,
+        dropout=0.07,
+        average=0.98,
+        epsilon=1e-4,
+        seed=given.seed,
+    )
+    start = Checkpoint(given.seed, initial_weights(architecture, given.seed))
+    learner = Learner(architecture, training, recipe.recipe_of(settings, training, "float32"), start, given.n_threads)
+    rule = StopRule(min(PILOT_EPOCHS, given.max_iter), PILOT_PATIENCE, early_stopping=True)
+    monitor = Monitor(learner, training._replace(rows=held_out), rule, History())
+    monitor.begin()
+    descend(monitor, recipe.schedule_of(settings))
+    return architecture.network(learner.kept)
+
+
+def _effects(network: Any, X: Array, y: Array) -> Array:
+    """The root of the rise in the loss when one column is shuffled.
+
+    That rise is noisy, and the change of the outputs is not, but counts what the pilot has merely memorised. So the
+    second gives the prior of the first, with a deviation as large as itself.
+    """
+    outputs, losses = network.predict(X, Output.RAW, 1), network.predict(X, Output.MEASURES, 1, targets=y)[:, 0]
+    changes, rises, noise = np.zeros((3, X.shape[1]))
+    for column in range(X.shape[1]):
+        own = X[:, column].copy()
+        X[:, column] = np.roll(own, 1)
+        changes[column] = np.square(network.predict(X, Output.RAW, 1) - outputs).mean()
+        rise = network.predict(X, Output.MEASURES, 1, targets=y)[:, 0] - losses
+        rises[column], noise[column] = rise.mean(), rise.var() / len(X)
+        X[:, column] = own
+    expected = changes * max(rises.sum(), 1e-9) / max(changes.sum(), 1e-300)
+    trust = expected**2 / np.maximum(expected**2 + noise, 1e-300)
+    return np.sqrt(np.maximum(expected + trust * (rises - expected), 0.02 * expected))
