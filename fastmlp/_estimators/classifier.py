@@ -114,5 +114,7 @@ def _labels(model: Model, values: Array) -> Array:
 
 def _log_probabilities(model: Model, logits: Array) -> Array:
     if logits.shape[1] == 1:
-        return log_expit(np.hstack([-logits, logits]))
-    return log_expit(logits) if model.target.is_multilabel else log_softmax(logits, axis=1)
+        logs = log_expit(np.hstack([-logits, logits]))
+    else:
+        logs = log_expit(logits) if model.target.is_multilabel else log_softmax(logits, axis=1)
+    return np.where(logs > -np.finfo(logs.dtype).eps, 0, logs)  # as predict_proba rounds to one there

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import cycle
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -12,13 +13,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 
-from fastmlp._checks import COUNT, FRACTION, JOBS, SPLITTER, VERBOSITY, check_all, one_of, seed_from
+from fastmlp._checks import AUTO, COUNT, FRACTION, JOBS, SPLITTER, VERBOSITY, check_all, one_of, seed_from
 from fastmlp._core.records import Array
 from fastmlp._estimators.classifier import Classifies, MLPClassifier
 from fastmlp._estimators.explainable import Explainable
 from fastmlp._estimators.regressor import MLPRegressor
 from fastmlp._many.intervals import learn_spread
 from fastmlp._many.members import Data, HeldOut, Member, pooled, refitted, trained
+from fastmlp._many.race import race
 from fastmlp._many.workers import Workers
 from fastmlp._model.mixture import Mixture, Spread
 from fastmlp._model.model import Model
@@ -28,8 +30,9 @@ from fastmlp._training import defaults, splits
 from fastmlp._training.dataset import Dataset, check_order, pick
 from fastmlp._training.targets import middle_r2
 
+USUAL_SPLITS = 5
 RULES = {
-    "n_estimators": COUNT,
+    "n_estimators": AUTO | COUNT,
     "resample": one_of("folds", "bootstrap", None) | SPLITTER,
     "n_jobs": JOBS,
     "verbose": VERBOSITY,
@@ -41,10 +44,10 @@ class Ensemble(Explainable, Saveable, BaseEstimator):
     """Parameters
     ----------
     estimator : estimator or None
-        The model of each member. None is the default estimator with wider layers, and with
-        ``preprocess="scale"`` in every third member.
-    n_estimators : int
-        A splitter decides this itself.
+        The model of each member. None tries several kinds of member, and lets their held-out rows decide the mix.
+    n_estimators : int or "auto"
+        "auto" is five, of each kind that is kept. A number is the count of members, which then take the kinds in
+        turn and weigh the same. A splitter decides the count itself.
     resample : "folds", "bootstrap", a scikit-learn splitter, or None
         Each member stops early on the rows that it leaves out. With None, all train on the same rows.
     n_jobs : int or None
@@ -56,7 +59,7 @@ class Ensemble(Explainable, Saveable, BaseEstimator):
 
     estimator: Any = None
     _: KW_ONLY
-    n_estimators: int = 5
+    n_estimators: Any = "auto"
     resample: Any = "folds"
     n_jobs: int | None = None
     random_state: Any = None
@@ -74,13 +77,16 @@ class Ensemble(Explainable, Saveable, BaseEstimator):
         data = Data([template], type(self).__name__, X, y, sample_weight, groups)
         seed = seed_from(template.random_state if self.random_state is None else self.random_state)
         parts = self._splits(data.main, template, seed)
-        seeds = np.random.default_rng(seed).integers(2**32, size=len(parts)).tolist()
-        members = []
-        for index, (own_seed, split) in enumerate(zip(seeds, parts, strict=True)):
-            params = defaults.member_params(len(data.main.rows), index) if self.estimator is None else {}
-            members.append(Member(clone(template).set_params(random_state=own_seed, **params), split))
+        kinds = [template]
+        if self.estimator is None:
+            kinds = [clone(template).set_params(**params) for params in defaults.member_kinds(len(data.main.rows))]
         with Workers(data, self.n_jobs, self.verbose, template.verbose) as workers:
-            members = workers.map(_fit_member, members)
+            if self.estimator is None and self.n_estimators == "auto":
+                most_kinds = defaults.most_kinds(len(data.main.rows))
+                return self._assemble(workers, data, *race(workers, data, kinds, parts, most_kinds, seed), seed)
+            seeds = np.random.default_rng(seed).integers(2**32, size=len(parts)).tolist()
+            estimators = [clone(kind).set_params(random_state=own) for kind, own in zip(cycle(kinds), seeds)]
+            members = workers.map(_fit_member, list(map(Member, estimators, parts)))
             held_out = pooled(members, len(data.main.y))
             return self._assemble(workers, data, members, np.ones(len(members)), held_out, seed)
 
@@ -88,13 +94,14 @@ class Ensemble(Explainable, Saveable, BaseEstimator):
         return self._member_type() if self.estimator is None else self.estimator
 
     def _splits(self, data: Dataset, template: Any, seed: int) -> list[splits.Split]:
+        count = USUAL_SPLITS if self.n_estimators == "auto" else self.n_estimators
         if self.resample == "folds":
-            return splits.folds(data, self.n_estimators, seed)
+            return splits.folds(data, count, seed)
         if self.resample == "bootstrap":
-            return splits.bootstrap(data, self.n_estimators, seed)
+            return splits.bootstrap(data, count, seed)
         if self.resample is not None:
             return splits.from_splitter(data, self.resample)
-        return [splits.usual_split(data, template._settings(seed=seed))] * self.n_estimators
+        return [splits.usual_split(data, template._settings(seed=seed))] * count
 
     def _assemble(
         self,
@@ -110,7 +117,7 @@ class Ensemble(Explainable, Saveable, BaseEstimator):
         for member in members:  # one that comes from another process has a copy of the schema
             model = replace(member.fitted.model, schema=data.of(member.estimator).schema)
             estimators.append(member._replace(fitted=member.fitted._replace(model=model)).published())
-        spread = learn_spread(workers, data, held_out, seed, deadline) if classes is None else None
+        spread = learn_spread(workers, data, members, weights, held_out, seed, deadline) if classes is None else None
         score = None if held_out is None else _score(data.main, *held_out)
         self._fitted = estimators, Mixture(weights / weights.sum(), classes, score, spread)
         return self

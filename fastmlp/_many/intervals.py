@@ -9,22 +9,29 @@ import time
 from dataclasses import replace
 
 import numpy as np
+from scipy.stats import rankdata
 
 from fastmlp._core.records import Array
-from fastmlp._many.members import Data, HeldOut
+from fastmlp._many.members import Data, HeldOut, Member
 from fastmlp._many.workers import Workers
 from fastmlp._model.mixture import SMALLEST_SIZE, Spread
 from fastmlp._model.model import Model, Target
 from fastmlp._table.statistics import mean_of_present
-from fastmlp._training.dataset import pick
+from fastmlp._training.dataset import Dataset, pick
 from fastmlp._training.parameters import Settings
 from fastmlp._training.splits import Split, deal
 from fastmlp._training.train import train
 
 FEWEST_ROWS_TO_ADAPT = 200
+NEW_ROWS, NEIGHBOURS, POOL_CELLS = 150, 6, 100_000
+FAR_SCORE = 2.5
+LEAST_SHARE = 0.5
+GAIN = 1.0
 
 
-def learn_spread(workers: Workers, data: Data, held_out: HeldOut, seed: int, deadline: float) -> Spread | None:
+def learn_spread(
+    workers: Workers, data: Data, members: list[Member], shares: Array, held_out: HeldOut, seed: int, deadline: float
+) -> Spread | None:
     """With too few rows, or no time left, every row gets the same size."""
     main = data.main
     if held_out is None or main.target.quantile_ranks is not None:
@@ -55,7 +62,48 @@ def learn_spread(workers: Workers, data: Data, held_out: HeldOut, seed: int, dea
     scores = (errors / np.maximum(sizes, SMALLEST_SIZE))[rows]
     deviation = np.sqrt(mean_of_present(scores**2, weights))
     models = [replace(model, schema=main.schema) for model in models]
-    return Spread(models, typical * deviation, scores / np.maximum(deviation, 1e-300), weights)
+    spread = Spread(models, typical * deviation, scores / np.maximum(deviation, 1e-300), weights)
+    return spread._replace(unit=spread.unit * _remaining_share(main, members, shares, spread, seed))
+
+
+def _remaining_share(data: Dataset, members: list[Member], shares: Array, spread: Spread, seed: int) -> Array:
+    """The ensemble's error, over that of the members that held a row out: it averages more of them, on more rows.
+
+    What it removes is their distance from it on new rows. No row is new to all members, so mixtures of rows stand in.
+    """
+    if not isinstance(data.X, np.ndarray):
+        return np.ones_like(spread.unit)
+    X = _new_rows(data, seed)
+
+    def mean(models: list[Model], weights: Array) -> Array:
+        values = [model.predict_rows(X, None).reshape(len(X), -1) for model in models]
+        return np.average(values, axis=0, weights=weights)
+
+    whole, distances = mean([member.fitted.model for member in members], shares), []
+    sizes = np.maximum(mean(spread.models, np.ones(2)), SMALLEST_SIZE) if spread.models else 1
+    for rows in {id(member.split.held_out): member.split.held_out for member in members}.values():
+        team = [index for index, member in enumerate(members) if member.split.held_out is rows]
+        models = [(members[index].fitted.before_refit or members[index].fitted).model for index in team]
+        distances.append((mean(models, shares[team]) - whole) / np.maximum(sizes * spread.unit, 1e-300))
+    scores = mean_of_present(np.minimum(spread.scores, FAR_SCORE) ** 2, spread.weights)
+    removed = np.minimum(np.square(np.concatenate(distances)), FAR_SCORE**2).mean(axis=0) / np.maximum(scores, 1e-300)
+    return np.sqrt(np.maximum(1 - GAIN * removed, LEAST_SHARE**2))
+
+
+def _new_rows(data: Dataset, seed: int) -> Array:
+    """Each takes its columns from a few rows that lie near each other, and so is about as strange as a new row."""
+    generator, origins = np.random.default_rng(seed), data.schema.origins
+    pool = np.asarray(data.X)[np.sort(generator.permutation(data.rows)[: max(POOL_CELLS // len(origins), 200)])].astype(
+        float
+    )
+    ranks = rankdata(np.nan_to_num(pool, nan=-np.inf), axis=0)
+    ranks /= np.maximum(ranks.std(axis=0), 1e-9)
+    is_label, rows = data.schema.category_counts > 0, []
+    for centre in generator.integers(len(pool), size=NEW_ROWS):
+        gaps = np.abs(ranks - ranks[centre])
+        near = np.argsort(np.where(is_label, 2 * (gaps > 0), gaps**2).sum(axis=1), kind="stable")[:NEIGHBOURS]
+        rows.append(pool[generator.choice(near, data.schema.n_columns)[origins], np.arange(len(origins))])
+    return np.array(rows)
 
 
 def _fit_sizes(data: Data, task: tuple[Settings, Split, Array]) -> Model:

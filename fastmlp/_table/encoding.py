@@ -21,8 +21,8 @@ CODE_SPREAD = 1.35  # deviations: the interquartile range of a normal distributi
 FEWEST_BINS, MOST_BINS = 12, 48
 BIN_BUDGET = 800
 LOWEST_RAMP, HIGHEST_RAMP = 0.3, 0.5  # with up to 20 bins
-RAMP_REACH = 0.25  # of a number's range: how far beyond it a trend goes on
-RANK_KNOTS = 48
+REACH = 0.25  # of a number's range: how far beyond it a trend goes on
+RANK_KNOTS, RANK_HEIGHT = 48, 2.4
 SMOOTH_WAVES = 8
 HEAVIEST_VALUE = 0.2  # of the ranks, so that a column of mostly zeros keeps room for the rest
 NO_INDICES = np.zeros(0, np.int64)
@@ -58,22 +58,21 @@ def learn_encoding(
         return encoding
 
     has_many_values = ((sample > low) & (sample < high)).any(axis=0)
-    # Bins of the moment would learn the accidents of each week, which random validation rows reward.
-    chosen = np.flatnonzero(has_many_values & ~is_code & (roles != "moment") & (spreads > 1e-300))
+    chosen = np.flatnonzero(has_many_values & ~is_code & (spreads > 1e-300))
     bins = min(int(np.clip(math.sqrt(len(sample)) * 0.5, FEWEST_BINS, MOST_BINS)), BIN_BUDGET // max(len(chosen), 1))
     if bins < 3:
         return encoding
     z, usual_z = (np.clip((part[:, chosen] - centers[chosen]) * scales[chosen], -1e6, 1e6) for part in (sample, usual))
     tallies = [value_masses(column, weights) for column in z.T]
     ranges = np.nanmin(usual_z, axis=0, initial=0), np.nanmax(usual_z, axis=0, initial=0)
+    reaches = np.where(roles[chosen] == "number", REACH, 0)
+    encoding = _with_curves(encoding, chosen, tallies, reaches, min(SMOOTH_WAVES, bins) if style == "smooth" else 1)
     if style == "smooth":
-        return _with_curves(encoding, chosen, tallies, min(SMOOTH_WAVES, bins))
+        return encoding
     edges = [_edges(*tally, bins, *ends) for tally, *ends in zip(tallies, *ranges, strict=True)]
     # Lower ramps overfit less.
     height = min(max(math.sqrt(len(sample)) / 120, LOWEST_RAMP), HIGHEST_RAMP) * math.sqrt(min(20 / bins, 1))
-    reaches = np.where(roles[chosen] == "number", RAMP_REACH, 0)
-    encoding = _with_ramps(encoding._replace(ramp_height=height), chosen, tallies, edges, reaches)
-    return _with_curves(encoding, chosen, tallies, 1)
+    return _with_ramps(encoding._replace(ramp_height=height), chosen, tallies, edges, reaches)
 
 
 def _starts(counts: Array | list[int]) -> Array:
@@ -150,18 +149,27 @@ def _with_ramps(
     )
 
 
-def _with_curves(encoding: Encoding, chosen: Array, tallies: list[tuple[Array, Array]], n_waves: int) -> Encoding:
-    """Cosines of each chosen number's rank, the faster ones lower. Each has a mean of about zero."""
-    waves, knots, curves = np.arange(1, n_waves + 1), {}, []
-    for index, (values, masses) in zip(chosen, tallies, strict=True):
+def _with_curves(
+    encoding: Encoding, chosen: Array, tallies: list[tuple[Array, Array]], reaches: Array, n_curves: int
+) -> Encoding:
+    """Each chosen number's rank, and then cosines of it, the faster ones lower. Each has a mean of about zero."""
+    waves, knots, curves = np.arange(2, n_curves + 1), {}, []
+    for index, (values, masses), reach in zip(chosen, tallies, reaches, strict=True):
         if len(own := _distinct(bin_edges(values, masses, RANK_KNOTS))) < 3:
             continue
         capped = np.minimum(masses, masses.sum() * HEAVIEST_VALUE)
-        ranks = (capped.cumsum() - capped / 2) / capped.sum()
-        knots[index] = own
-        curve = np.cos(np.pi * np.interp(own, values, ranks)[:, None] * waves) / np.sqrt(waves)
+        ranks = np.interp(own, values, (capped.cumsum() - capped / 2) / capped.sum())[:, None]
+        curve = np.hstack([RANK_HEIGHT * ranks, np.cos(np.pi * ranks * waves) / np.sqrt(waves)])
         nearest = np.minimum(own.searchsorted(values), len(own) - 1)
-        curves.append(curve - np.average(curve, axis=0, weights=np.bincount(nearest, masses, len(own))))
+        curve -= np.average(curve, axis=0, weights=np.bincount(nearest, masses, len(own)))
+        if reach:  # the rank goes on as the ramps do
+            beyond, rise = reach * (own[-1] - own[0]), reach * (curve[-1] - curve[0]) * (np.arange(n_curves) == 0)
+            own, curve = (
+                np.r_[own[0] - beyond, own, own[-1] + beyond],
+                np.vstack([curve[0] - rise, curve, curve[-1] + rise]),
+            )
+        knots[index] = own
+        curves.append(curve)
     if not knots:
         return encoding
     return encoding._replace(

@@ -1,4 +1,4 @@
-"""Recognises rows: copies within a table, and rows that an earlier fit has seen."""
+"""Recognises rows: copies and neighbours in time within a table, and rows that an earlier fit has seen."""
 
 import math
 
@@ -12,6 +12,8 @@ MOST_ROWS, MOST_CELLS = 2**20, 2**28
 SAMPLED_ROWS, SAMPLED_COLUMNS = 1000, 500
 LARGEST_UNIT = 0.02  # of the rows. A row that is commoner than this will come again, and is worth memorising
 AGREEMENT = 0.8  # the share of repeated rows whose targets must all be equal
+RUNS = 30
+IN_ORDER = 0.9  # of the steps from one date to the next, net of those back
 
 
 def n_cells(X: Source) -> int:
@@ -72,6 +74,23 @@ def units_of(X: Source, rows: Array, prints: Array, targets: Array) -> Array | N
     units = np.arange(len(prints))
     units[rows] = np.where(is_copied[which], rows[firsts[which]], rows)
     return units
+
+
+def runs_of_time(moments: Array, rows: Array) -> Array | None:
+    """For a table that is in the order of this date: a number for each row, which a whole run of dates shares.
+
+    Such a table is a record over time, whose model will meet later days. Its neighbours in time are near copies.
+    """
+    known = moments[rows][~np.isnan(moments[rows])]
+    steps = np.sign(np.diff(known))
+    if (
+        len(known) < len(rows)
+        or np.count_nonzero(steps) < 2 * RUNS
+        or abs(steps.sum()) < IN_ORDER * np.count_nonzero(steps)
+    ):
+        return None
+    edges = np.unique(np.quantile(known, np.arange(1, RUNS) / RUNS, method="lower"))
+    return edges.searchsorted(moments) if len(edges) > RUNS / 2 else None
 
 
 def _repeats_by_chance(X: Source, rows: Array) -> bool:

@@ -44,9 +44,14 @@ class Dataset:
 
     @cached_property
     def units(self) -> Array | None:
-        """Rows of one unit stay on one side of any split: they are one of the user's groups, or copies of one row."""
-        if self.groups is not None or self.fingerprints is None:
+        """Rows of one unit stay on one side of any split: a user's group, a run of days, or copies of one row."""
+        if self.groups is not None:
             return self.groups
+        for column in np.flatnonzero(self.schema.roles == "moment") if self.schema.columns else ():
+            if (runs := copies.runs_of_time(np.asarray(self.X)[:, column], self.rows)) is not None:
+                return runs
+        if self.fingerprints is None:
+            return None
         return copies.units_of(self.X, self.rows, self.fingerprints, self.numbers)
 
 

@@ -54,15 +54,22 @@ def continued_epochs(best_epochs: int, validation_share: float) -> int:
     return math.ceil(best_epochs * min(4 * validation_share, 1))
 
 
-def member_params(n_rows: int, index: int) -> dict[str, Any]:
-    """Averaging removes variance, so an ensemble's member can afford more capacity than a model on its own.
+def member_kinds(n_rows: int) -> list[dict[str, Any]]:
+    """The default ensemble's. Each suits other tables, and makes other mistakes."""
+    return KINDS
 
-    Every third member sees plain scaled numbers: it is smoother than the others, and makes different mistakes.
-    """
-    return {
-        "hidden_layer_sizes": (256, 256) if n_rows < SMALL_TABLE else (256, 256, 128),
-        "preprocess": "scale" if index % 3 == 2 else "auto",
-    }
+
+KINDS = [
+    {},
+    {"preprocess": "smooth", "dropout": 0.15},
+    {"l1": 0.3},
+    {"hidden_layer_sizes": (256, 256), "dropout": 0.2, "epsilon": 1e-8},
+]
+
+
+def most_kinds(n_rows: int) -> int:
+    """That run on every split. On a small table fits are cheap, and one split says little."""
+    return 4 if n_rows < SMALL_TABLE else 2
 
 
 def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
@@ -83,7 +90,7 @@ def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
         "dropout": 0.15 if is_wide or (is_small and problem.is_classification) else 0.07,
         "average": 0.995,
         "label_smoothing": 0.0,
-        "scoring": "brier" if problem.is_classification else "loss",
+        "scoring": "loss",
     }
     if parameters.solver == "lbfgs":
         choices |= {name: 0.0 for name in NEED_MINIBATCHES if name in choices}

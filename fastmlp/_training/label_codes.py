@@ -41,7 +41,8 @@ def learn_coding(data: Dataset, rows: Array | None, settings: Settings) -> Codin
     if settings.preprocess == "scale" or settings.is_partial:
         return coding
     singles = columns[coding.n_inputs - 1 > MOST_UNCODED_LABELS]
-    pairs = _useful_pairs(data, distinct, columns, settings.seed)
+    # A pair would keep alive a column that group_l1 has removed.
+    pairs = [] if settings.group_l1 else _useful_pairs(data, distinct, columns, settings.seed)
     firsts, seconds = np.array([*zip(singles, singles, strict=True), *pairs], np.int64).reshape(-1, 2).T.copy()
     return replace(coding, codes=_tallied(firsts, seconds, data, distinct)) if len(firsts) else coding
 

@@ -101,7 +101,7 @@ nesterovs_momentum, validation_fraction, beta_1, beta_2, epsilon, max_fun
     nesterovs_momentum: bool = True
     beta_1: float = 0.9
     beta_2: float = 0.95
-    epsilon: float = 1e-8
+    epsilon: float = 1e-4
     max_iter: Any = "auto"
     max_fun: int = 15000
     shuffle: bool = True
@@ -167,6 +167,7 @@ PLAIN: dict[str, Any] = {
     "learning_rate_init": 0.001,
     "warmup_steps": 0,
     "beta_2": 0.999,
+    "epsilon": 1e-8,
     "max_iter": 200,
     "alpha": 0.0001,
     "weight_decay": 0.0,

@@ -65,7 +65,9 @@ def _pilot(architecture: Architecture, training: Examples, held_out: Array, give
         seed=given.seed,
     )
     start = Checkpoint(given.seed, initial_weights(architecture, given.seed))
-    learner = Learner(architecture, training, recipe.recipe_of(settings, training, "float32"), start, given.n_threads)
+    learner = Learner(
+        architecture, training, recipe.recipe_of(settings, training, "float32", None), start, given.n_threads
+    )
     rule = StopRule(min(PILOT_EPOCHS, given.max_iter), PILOT_PATIENCE, early_stopping=True)
     monitor = Monitor(learner, training._replace(rows=held_out), rule, History())
     monitor.begin()

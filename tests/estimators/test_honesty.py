@@ -55,8 +55,8 @@ def test_going_on_by_a_step_of_no_size_changes_nothing(method, rows):
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array, pd.DataFrame])
 def test_copies_of_a_row_stay_on_one_side(rng, convert):
-    X, y = noise(rng, 80)
-    copies = rng.integers(80, size=400)
+    X, y = noise(rng, 200)
+    copies = rng.integers(200, size=1000)
     assert MLPRegressor(**MEMORISES).fit(convert(X[copies]), y[copies]).best_validation_score_ < 0.3
     ensemble = MLPEnsembleClassifier(MLPClassifier(**MEMORISES), n_estimators=3)
     assert ensemble.fit(convert(X[copies]), y[copies] > 0).oob_score_ < 0.7
