@@ -1,4 +1,4 @@
-"""What "auto" means. It depends on the data's size and kind alone; docs/defaults.md gives the reasons."""
+"""What "auto" means. It depends on the data's size and kind, and on a pilot fit; docs/defaults.md gives the reasons."""
 
 import math
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ NEED_MINIBATCHES = (
     "average",
 )
 SMALL_TABLE = 2500  # rows
+EPSILON, EPSILON_POWER = 4e-3, 2
 WIDE_TABLE = 256  # columns
 
 
@@ -26,6 +27,7 @@ class Problem(NamedTuple):
     n_rows: int  # of training
     n_columns: int
     is_classification: bool
+    pilot_epochs: int | None  # after which a small pilot network began to overfit; None without one
 
 
 def _clip(value: float, low: float, high: float) -> float:
@@ -59,7 +61,7 @@ def member_kinds(n_rows: int) -> list[dict[str, Any]]:
     return KINDS
 
 
-KINDS = [
+KINDS: list[dict[str, Any]] = [
     {},
     {"preprocess": "smooth", "dropout": 0.15},
     {"l1": 0.3},
@@ -81,11 +83,13 @@ def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
         return max(math.ceil(_clip(usual * steps_per_epoch, fewest_steps, most_steps) / steps_per_epoch), 2)
 
     is_small, is_wide = n_rows < SMALL_TABLE, problem.n_columns > WIDE_TABLE
+    patience = 20 if problem.pilot_epochs is None else int(_clip(2 * problem.pilot_epochs, 6, 20))
     choices = {
         "hidden_layer_sizes": (128, 128) if is_small else (256, 128) if is_wide else (128, 128, 128),
         "learning_rate_init": 0.002 if is_wide else _clip(1e-4 * math.sqrt(n_rows), 0.002, 0.006),
         "max_iter": epochs(200, 6000, 400_000) if parameters.early_stopping else epochs(30, 400, 100_000),
-        "n_iter_no_change": epochs(8, 400, 20_000),
+        "n_iter_no_change": epochs(patience, 400, 20_000),
+        "epsilon": 1e-8 if problem.pilot_epochs is None else EPSILON / problem.pilot_epochs**EPSILON_POWER,
         "weight_decay": 0.1,
         "dropout": 0.15 if is_wide or (is_small and problem.is_classification) else 0.07,
         "average": 0.995,

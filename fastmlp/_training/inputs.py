@@ -34,8 +34,10 @@ def head_of(data: Dataset, rows: Array | None, settings: Settings) -> Head:
     return targets.regression_head(settings, pick(data.numbers, rows), pick(data.weights, rows))
 
 
-def untrained_model(data: Dataset, rows: Array | None, settings: Settings, dtype: str) -> tuple[Model, Source]:
-    """Learns from ``rows`` alone. Also returns the matrix to train on."""
+def untrained_model(
+    data: Dataset, rows: Array | None, settings: Settings, dtype: str
+) -> tuple[Model, Source, int | None]:
+    """Learns from ``rows`` alone. Also returns the matrix to train on, and the best epochs of the pilot fit."""
     X, coding, encoding = data.X, None, None
     if settings.preprocess is not None:
         counts, roles = data.schema.category_counts, data.schema.roles
@@ -53,11 +55,12 @@ def untrained_model(data: Dataset, rows: Array | None, settings: Settings, dtype
     sizes = (n_inputs, *settings.hidden_layer_sizes, head.n_outputs)
     architecture = Architecture(sizes, settings.activation, dtype, head, encoding)
     require_training_memory(architecture, settings.batch_size, isinstance(X, SparseRows), settings.input_noise > 0)
+    found = relevance.Findings()
     if encoding is not None and (inner := relevance.pilot_split(data, rows, settings)):
-        gains = relevance.gains(architecture, examples_of(architecture, X, data, inner[0]), inner[1], settings)
-        architecture = architecture._replace(encoding=encoding._replace(gains=gains))
+        found = relevance.explore(architecture, examples_of(architecture, X, data, inner[0]), inner[1], settings)
+        architecture = architecture._replace(encoding=encoding._replace(gains=found.gains))
     weights_ = initial_weights(architecture, settings.seed)
-    return Model(data.schema, coding, architecture, weights_, data.target), X
+    return Model(data.schema, coding, architecture, weights_, data.target), X, found.best_epochs
 
 
 def examples_of(architecture: Architecture, X: Source, data: Dataset, rows: Array | None, name: str = "y") -> Examples:

@@ -101,7 +101,7 @@ nesterovs_momentum, validation_fraction, beta_1, beta_2, epsilon, max_fun
     nesterovs_momentum: bool = True
     beta_1: float = 0.9
     beta_2: float = 0.95
-    epsilon: float = 1e-4
+    epsilon: Any = "auto"
     max_iter: Any = "auto"
     max_fun: int = 15000
     shuffle: bool = True
@@ -196,7 +196,7 @@ RULES: dict[str, Rule] = {
     "nesterovs_momentum": BOOLEAN,
     "beta_1": RATE,
     "beta_2": RATE,
-    "epsilon": POSITIVE,
+    "epsilon": AUTO | POSITIVE,
     "max_iter": AUTO | COUNT,
     "max_fun": COUNT,
     "shuffle": BOOLEAN,

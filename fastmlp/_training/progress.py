@@ -73,6 +73,7 @@ class Summary(NamedTuple):
     stop_reason: str = "callback"
     n_epochs: int = 0
     restored_best: bool = False
+    pilot_epochs: int | None = None  # see defaults.Problem
 
 
 class Progress(NamedTuple):

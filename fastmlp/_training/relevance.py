@@ -1,7 +1,7 @@
 """A short pilot fit finds how much each column matters, so that the real one can attend to those that do."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,10 +23,15 @@ SHUFFLING_WORK = 3e9  # weights times rows times columns
 TYPICAL_GAIN, POWER, LOWEST_GAIN = 1.5, 0.7, 0.05
 
 
+class Findings(NamedTuple):
+    gains: Array | None = None  # a factor for each column of the matrix; None where they cannot be told apart
+    best_epochs: int | None = None  # how long the pilot went on improving
+
+
 def pilot_split(data: Dataset, rows: Array | None, settings: Settings) -> tuple[Array, Array] | None:
     """Two parts of the training rows, if the fit is to have a pilot. It never sees the fit's validation rows."""
     is_wanted = settings.preprocess != "scale" and settings.early_stopping and not settings.is_partial
-    if not is_wanted or isinstance(data.X, SparseRows) or data.X.shape[1] < 2:
+    if not is_wanted or isinstance(data.X, SparseRows):
         return None
     rows = data.rows if rows is None else np.unique(rows)
     if len(rows) > MOST_ROWS:
@@ -37,22 +42,22 @@ def pilot_split(data: Dataset, rows: Array | None, settings: Settings) -> tuple[
     return None if training is None or held_out is None else (training, held_out)
 
 
-def gains(architecture: Architecture, training: Examples, held_out: Array, settings: Settings) -> Array | None:
-    """A factor for each column of the matrix, or None where they cannot be told apart."""
+def explore(architecture: Architecture, training: Examples, held_out: Array, settings: Settings) -> Findings:
     small = architecture._replace(sizes=(architecture.sizes[0], *PILOT_LAYERS, architecture.sizes[-1]))
+    network, best_epochs = _pilot(small, training, held_out, settings)
     n_rows = min(int(SHUFFLING_WORK / (training.X.shape[1] * small.row_work)), MOST_SHUFFLED_ROWS)
     if n_rows < FEWEST_SHUFFLED_ROWS:
-        return None
-    network = _pilot(small, training, held_out, settings)
+        return Findings(None, best_epochs)
     rows = np.random.default_rng(0).permutation(held_out)[:n_rows]
     effects = _effects(network, np.asarray(training.X)[rows], training.targets[rows])
     if not (effects.any() and np.isfinite(effects).all()):
-        return None
+        return Findings(None, best_epochs)
     typical = math.sqrt(np.sum(effects**4) / np.sum(effects**2))
-    return np.maximum(TYPICAL_GAIN * (effects / typical) ** POWER, LOWEST_GAIN)
+    return Findings(np.maximum(TYPICAL_GAIN * (effects / typical) ** POWER, LOWEST_GAIN), best_epochs)
 
 
-def _pilot(architecture: Architecture, training: Examples, held_out: Array, given: Settings) -> Any:
+def _pilot(architecture: Architecture, training: Examples, held_out: Array, given: Settings) -> tuple[Any, int | None]:
+    """Its best network, and its epochs up to that one, unless the user's max_iter cut it short."""
     settings = Settings(
         hidden_layer_sizes=PILOT_LAYERS,
         batch_size=int(np.clip(training.n_rows // 20, 32, 256)),
@@ -71,8 +76,8 @@ def _pilot(architecture: Architecture, training: Examples, held_out: Array, give
     rule = StopRule(min(PILOT_EPOCHS, given.max_iter), PILOT_PATIENCE, early_stopping=True)
     monitor = Monitor(learner, training._replace(rows=held_out), rule, History())
     monitor.begin()
-    descend(monitor, recipe.schedule_of(settings))
-    return architecture.network(learner.kept)
+    is_cut_short = descend(monitor, recipe.schedule_of(settings)) == "max_iter" and rule.max_epochs < PILOT_EPOCHS
+    return architecture.network(learner.kept), None if is_cut_short else (monitor.best_epoch or 0) + 1
 
 
 def _effects(network: Any, X: Array, y: Array) -> Array:

@@ -96,15 +96,19 @@ class Stage:
             n_rows=math.ceil(given.n_total or ROWS_OF_A_STREAM) if given.is_partial else n_rows,
             n_columns=data.schema.n_columns,
             is_classification=given.is_classification,
+            pilot_epochs=None if start is None else start.progress.summary.pilot_epochs,
         )
         settings, resolved = recipe.resolve(given, problem)
+        pilot_epochs = problem.pilot_epochs
         is_float32 = given.precision is None and (
             data.table.is_float32 if start is None else start.model.architecture.dtype == "float32"
         )
         dtype = "float64" if given.precision in (None, "float64") and not is_float32 else "float32"
 
         if start is None:
-            model, X = inputs.untrained_model(self.data, split.training, settings, dtype)
+            model, X, pilot_epochs = inputs.untrained_model(self.data, split.training, settings, dtype)
+            if pilot_epochs is not None:
+                settings, resolved = recipe.resolve(given, problem._replace(pilot_epochs=pilot_epochs))
             if given.initial_weights is not None:
                 architecture, weights = model.architecture.holding(given.initial_weights)
                 model = replace(model, architecture=architecture, weights=weights)
@@ -126,6 +130,7 @@ class Stage:
             resolved | {"hidden_layer_sizes": hidden},
             recipe.precision_of(settings, model.architecture, self.training),
             *chance.levels(self.training, self.validation, model.architecture.head, settings.scoring, shares),
+            pilot_epochs=pilot_epochs,
         )
         self.seen = resuming.seen_after(start, data, split, given)
 
