@@ -7,7 +7,7 @@ CHECKS := $(addprefix check-,arm windows wheel sanitizers clang macos free-threa
 CYTHON := $(shell find fastmlp -name '*.pyx' -o -name '*.px[di]')
 SOURCES := setup.py pyproject.toml $(CYTHON) $(shell find csrc -name '*.h')
 
-.PHONY: demo test lint wheel bench bench-all bench-accuracy figures clean
+.PHONY: demo test lint docs wheel bench bench-all bench-accuracy figures clean
 .PHONY: check check-source check-builds check-no-avx $(CHECKS)
 
 demo: $(VENV)/built
@@ -21,6 +21,10 @@ lint: $(VENV)/with-lint
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON)
 	$(BIN)/mypy
+
+docs: $(VENV)/with-docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env docs build/docs
+	@echo "Open build/docs/index.html"
 
 # An sdist, and from it a wheel. On Linux, auditwheel then bundles the OpenMP runtime.
 wheel: $(TOOLS)/ready
@@ -61,8 +65,8 @@ bench-all: bench
 bench-accuracy: $(VENV)/with-bench-tables
 	$(BIN)/python -m bench.accuracy $(TABLES)
 
-figures: $(VENV)/with-plot
-	for name in capacity boundaries paths group_paths random_or_grid plots; do $(BIN)/python examples/$$name.py || exit; done
+figures: $(VENV)/with-test
+	for name in capacity boundaries paths group_paths random_or_grid plots tutorial; do $(BIN)/python examples/$$name.py || exit; done
 
 clean:
 	rm -rf $(VENV) $(TOOLS) build dist *.egg-info fastmlp/_core/*.so

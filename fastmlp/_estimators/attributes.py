@@ -80,10 +80,12 @@ class Attributes:
 
     @property
     def resolved_params_(self) -> dict[str, Any]:
+        """What each "auto" became."""
         return dict(self._current().progress.summary.resolved)
 
     @property
     def columns_(self) -> Report:
+        """What each column became, as a ``kind`` and a ``note`` for its name or position. It prints as a table."""
         return self._current().model.schema.report()
 
     @property
@@ -95,6 +97,7 @@ class Attributes:
 
     @property
     def input_columns_(self) -> Array:
+        """The source column of each row of ``coefs_[0]``."""
         model = self._current().model
         names = model.schema.names
         return model.input_origins if names is None else np.array(names, object)[model.input_origins]

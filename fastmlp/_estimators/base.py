@@ -62,10 +62,22 @@ class BaseMLP(Explainable, Saveable, Attributes, Parameters, BaseEstimator):
         groups: Any = None,
         callback: Callable[[EpochReport], Any] | None = None,
     ) -> Self:
-        """Trains on an array, a sparse matrix or a data frame.
+        """Trains the model, and returns it.
 
-        ``X_val`` replaces the held-out rows, and ``groups`` keeps each group on one side of them.
-        ``callback(report)`` runs after each epoch; a true result stops the fit.
+        Parameters
+        ----------
+        X : table
+            A data frame, an array, a sparse matrix or a list of dicts. It may hold text, dates and gaps.
+        y : array of shape (rows,) or (rows, outputs)
+            The classes or values to predict.
+        sample_weight : array of shape (rows,) or None
+            How much each row counts.
+        X_val, y_val, sample_weight_val
+            Validation rows of your own, in place of those that would be held out.
+        groups : array of shape (rows,) or None
+            Rows of one group are either all held out or all trained on.
+        callback : callable or None
+            Gets an ``EpochReport`` after each epoch. A true result stops the fit.
         """
         hooks = self._hooks()._replace(started=perf_counter(), listener=self._listener(callback))
         if X_val is None and (y_val is not None or sample_weight_val is not None):

@@ -17,7 +17,7 @@ from fastmlp._model.model import Model
 from fastmlp._saving.saveable import public
 from fastmlp._training import labels
 from fastmlp._training.dataset import check_order
-from fastmlp._training.parameters import PLAIN, RULES, Parameters
+from fastmlp._training.parameters import PLAIN, RULES, Parameters, nested_doc
 
 _RAW, _PREDICTION, _CLASS_INDEX = Output.RAW, Output.PREDICTION, Output.CLASS_INDEX
 
@@ -39,7 +39,7 @@ class MLPClassifier(Classifies, BaseMLP):
 
     The constructor's defaults take a raw table. ``MLPClassifier.plain()`` has scikit-learn's instead.
 
-    {Parameters.__doc__}
+    {nested_doc(Parameters)}
     label_smoothing : float or "auto"
         The share of each label that is spread evenly over all classes.
     class_weight : dict, "balanced" or None
@@ -83,10 +83,11 @@ class MLPClassifier(Classifies, BaseMLP):
         return self._outputs(X, _RAW if self._current().model.target.is_multilabel else _CLASS_INDEX, _labels)
 
     def predict_proba(self, X: Any) -> Array:
-        """Shape (rows, classes), in the order of ``classes_``."""
+        """The probabilities, of shape (rows, classes), in the order of ``classes_``."""
         return self._outputs(X, _PREDICTION)
 
     def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of the probabilities, which stay finite where those round to zero."""
         return self._outputs(X, _RAW, _log_probabilities)
 
     def decision_function(self, X: Any) -> Array:

@@ -29,7 +29,7 @@ class Explainable:
 
     @property
     def feature_importances_(self) -> Array:
-        """How much the predictions depend on each column of X: shares that sum to one.
+        """How much the predictions depend on each column of X, as shares that sum to one.
 
         A column's share is the mean squared change of the prediction when that column alone is drawn again. It is
         worked out when it is first asked for. A column that has no effect gets zero.

@@ -13,7 +13,7 @@ from fastmlp._estimators.base import BaseMLP, takes_minibatches
 from fastmlp._model.model import Model
 from fastmlp._saving.saveable import public
 from fastmlp._training.dataset import check_order
-from fastmlp._training.parameters import RULES, Parameters
+from fastmlp._training.parameters import RULES, Parameters, nested_doc
 from fastmlp._training.targets import middle_r2
 
 _PREDICTION = Output.PREDICTION
@@ -26,8 +26,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     The constructor's defaults take a raw table. ``MLPRegressor.plain()`` has scikit-learn's instead.
 
-    {Parameters.__doc__}
+    {nested_doc(Parameters)}
     loss : {{"squared_error", "absolute_error", "huber", "quantile", "poisson", "gaussian"}}
+        What to predict: the mean, the median, a robust mean, quantiles, a rate, or a mean with its deviation.
     huber_delta : float
         Where the Huber loss turns linear, in the scaled targets' units.
     quantile : float or sequence of float
@@ -52,7 +53,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return self._partial_fit(X, y, sample_weight, n_total)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Shape (rows,) or (rows, outputs). ``return_std`` needs ``loss="gaussian"``, and includes the noise."""
+        """The predictions, of shape (rows,) or (rows, outputs).
+
+        ``return_std`` adds their deviations, noise included. It needs ``loss="gaussian"``.
+        """
         if not return_std:
             return self._outputs(X, _PREDICTION, Model.shaped)
         model = self._current().model

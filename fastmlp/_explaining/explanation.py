@@ -12,9 +12,11 @@ from fastmlp._model.mixture import Mixture
 from fastmlp._model.model import Model
 from fastmlp._model.prediction import for_rows
 from fastmlp._resources import require_memory
-from fastmlp._table.cells import as_coded
+from fastmlp._table.cells import as_coded, read_all
+from fastmlp._table.dates import ROLES
 from fastmlp._table.frames import Table
 from fastmlp._table.labels import spell
+from fastmlp._table.names import ABSENT
 from fastmlp._table.schema import Schema
 
 QUIET_SECONDS = 3.0  # before the progress bar shows
@@ -85,14 +87,16 @@ def _cells(table: Table, schema: Schema, owner: str) -> Any:
         whole = table.array if table.csr is None else table.csr
         return whole.copy() if positions is None else whole[:, positions]
     matrix: Any = schema.to_matrix(table, positions, False, for_training=False)
-    numbers = matrix[:, np.searchsorted(schema.origins, np.arange(schema.n_columns))]
-    kinds = np.array([column.kind for column in schema.report().values()])
-    numbers[:, kinds == "ignored"] = np.nan
-    cells = numbers.astype(object) if {"category", "date"} & set(kinds) else numbers
-    for index in np.flatnonzero(kinds == "category").tolist():
-        coded = as_coded(table.column(index if positions is None else positions[index], as_labels=True))
-        cells[:, index] = np.array(list(map(spell, coded.distinct)), object)[coded.codes]
-    for index in np.flatnonzero(kinds == "date").tolist():
+    firsts = np.searchsorted(schema.origins, np.arange(schema.n_columns))
+    numbers = matrix[:, firsts]
+    roles = schema.roles[firsts]
+    cells = numbers if (roles == "number").all() else numbers.astype(object)
+    for index in np.flatnonzero(roles == "category").tolist():
+        cells[:, index] = ""
+        if (position := index if positions is None else positions[index]) != ABSENT:
+            coded = as_coded(table.column(position, as_labels=True))
+            cells[:, index] = np.array(read_all(spell, coded.distinct, "")[0], object)[coded.codes]
+    for index in np.flatnonzero(roles == ROLES[0]).tolist():
         texts = np.datetime_as_string(numbers[:, index].astype("datetime64[s]"), "auto")
         cells[:, index] = np.where(texts == "NaT", "", texts)
     return cells

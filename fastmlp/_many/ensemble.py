@@ -28,6 +28,7 @@ from fastmlp._model.prediction import Chunk, for_rows
 from fastmlp._saving.saveable import Saveable, public
 from fastmlp._training import defaults, splits
 from fastmlp._training.dataset import Dataset, check_order, pick
+from fastmlp._training.parameters import nested_doc
 from fastmlp._training.targets import middle_r2
 
 USUAL_SPLITS = 5
@@ -41,7 +42,9 @@ RULES = {
 
 @dataclass(eq=False, repr=False)
 class Ensemble(Explainable, Saveable, BaseEstimator):
-    """Parameters
+    """Each member trains on some of the rows, and stops early on the others.
+
+    Parameters
     ----------
     estimator : estimator or None
         The model of each member. None tries several kinds of member, and lets their held-out rows decide the mix.
@@ -53,6 +56,7 @@ class Ensemble(Explainable, Saveable, BaseEstimator):
     n_jobs : int or None
         Members trained at once. None uses every core, or joblib's active backend. It never changes the result.
     random_state : int, RandomState, Generator or None
+        Decides the splits and each member's seed.
     verbose : bool or None
         Show a progress bar. None shows it on a terminal, or if the estimator is verbose.
     """
@@ -69,7 +73,7 @@ class Ensemble(Explainable, Saveable, BaseEstimator):
     _fitted = cast(Any, None)  # its members and their Mixture
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """``groups`` keeps each group on one side of every member's split."""
+        """Trains the members. ``groups`` keeps each group on one side of every member's split."""
         check_all(RULES, self)
         template = self._template()
         if not isinstance(template, self._member_type):
@@ -179,7 +183,7 @@ def _labels(chances: Array, classes: Array, is_multilabel: bool) -> Array:
 
 @public
 class MLPEnsembleClassifier(Classifies, Ensemble):
-    __doc__ = f"The mean of several classifiers' probabilities.\n\n    {Ensemble.__doc__}"
+    __doc__ = f"The mean of several classifiers' probabilities.\n\n    {nested_doc(Ensemble)}"
     _member_type = MLPClassifier
 
     classes_ = property(lambda self: self._current()[1].classes)
@@ -193,7 +197,7 @@ class MLPEnsembleClassifier(Classifies, Ensemble):
         return self._for_rows(X, labels)
 
     def predict_proba(self, X: Any) -> Array:
-        """Shape (rows, classes), in the order of ``classes_``."""
+        """The probabilities, of shape (rows, classes), in the order of ``classes_``."""
         return self._for_rows(X, Mixture.mean)
 
     def predict_uncertainty(self, X: Any) -> Array:
@@ -214,11 +218,11 @@ class MLPEnsembleClassifier(Classifies, Ensemble):
 
 @public
 class MLPEnsembleRegressor(RegressorMixin, Ensemble):
-    __doc__ = f"The mean of several regressors, with calibrated intervals.\n\n    {Ensemble.__doc__}"
+    __doc__ = f"The mean of several regressors, with calibrated intervals.\n\n    {nested_doc(Ensemble)}"
     _member_type = MLPRegressor
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """``return_std`` adds the whole predictive deviation, noise included."""
+        """The members' mean. ``return_std`` adds the whole predictive deviation, noise included."""
         if not return_std:
             return self._for_rows(X, Mixture.mean)
         both = self._with_deviations(X, lambda mean, deviation: [mean, deviation])

@@ -64,11 +64,13 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : MLPClassifier or MLPRegressor
+        The model whose parameters are varied.
     param_distributions : dict, list of dicts, or None
         As in scikit-learn's searches. None is a default space, whose first trial is the estimator as given.
     strategy : {"random", "grid"}
         A grid runs all its points in full, whatever ``n_trials``.
     n_trials : int
+        The number of settings that a random search tries.
     max_time : float or None
         Seconds for the whole search.
     scoring : scikit-learn scorer or None
@@ -95,7 +97,7 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
     verbose: bool | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """After Ctrl-C, the attributes describe the trials that had finished."""
+        """Runs the search. After Ctrl-C, the attributes describe the trials that had finished."""
         started, allowed = time.time(), self.max_time or math.inf
         check_all(RULES, self)
         seed = seed_from(self.estimator.random_state if self.random_state is None else self.random_state)
@@ -185,18 +187,22 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
         self.best_estimator_ = winner.estimator._showing(winner.fitted)
 
     def predict(self, X: Any, **options: Any) -> Any:
+        """The best estimator's predictions."""
         return self._best.predict(X, **options)
 
     @available_if(lambda self: is_classifier(self.estimator))
     def predict_proba(self, X: Any) -> Array:
+        """The best estimator's probabilities."""
         return self._best.predict_proba(X)
 
     @available_if(lambda self: is_classifier(self.estimator))
     def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of the best estimator's probabilities."""
         return self._best.predict_log_proba(X)
 
     @available_if(lambda self: is_classifier(self.estimator))
     def decision_function(self, X: Any) -> Array:
+        """The best estimator's logits."""
         return self._best.decision_function(X)
 
     def explain(self, X: Any, background: Any, **options: Any) -> Any:

@@ -16,9 +16,9 @@ ROUNDING = 1e-6  # a warm start that gains a smaller share than this has gained 
 
 
 class EpochReport(NamedTuple):
-    """What ``callback`` receives after each epoch."""
+    """What ``callback`` receives after each epoch. ``epoch`` counts those finished in all, so it starts at 1."""
 
-    epoch: int  # epochs finished in all, so 1 after the first
+    epoch: int
     loss: float
     validation_loss: float | None
     validation_score: float | None

@@ -1,5 +1,6 @@
 """The parameters that both estimators share, and what each may be."""
 
+import inspect
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -26,16 +27,23 @@ from fastmlp._checks import (
 from fastmlp._core.records import ACTIVATIONS, SOLVERS
 
 
+def nested_doc(owner: type) -> str:
+    """A class's docstring, indented to go inside another's. Only some Pythons keep its own indentation."""
+    return inspect.cleandoc(owner.__doc__ or "").replace("\n", "\n    ")
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class Parameters:
-    """Parameters
-    ----------
-    "auto" is chosen from the data's size and kind; ``resolved_params_`` shows the choice.
+    """A parameter left at "auto" is chosen from the data; ``resolved_params_`` shows the choice.
 
+    Parameters
+    ----------
     hidden_layer_sizes : sequence of int or "auto"
         ``()`` is a linear model.
     activation : {"relu", "leaky_relu", "silu", "gelu", "tanh", "logistic", "identity"}
+        The function of the hidden units.
     solver : {"adam", "sgd", "lbfgs"}
+        The first two take minibatches, and the last takes all rows at once.
     batch_size : int, "auto" or "scaled"
         "auto" is scikit-learn's 200 rows. "scaled" follows the number of rows.
     learning_rate : {"constant", "cosine", "adaptive", "invscaling"}
@@ -53,6 +61,7 @@ class Parameters:
     max_norm : float or None
         A cap on the norm of each unit's incoming weights.
     dropout : float, one for each hidden layer, or "auto"
+        The share of the hidden units that each row goes without in training.
     input_dropout, input_noise, weight_noise : float
         A rate, and two standard deviations of Gaussian noise.
     target_noise : float
@@ -83,9 +92,20 @@ class Parameters:
         Seconds.
     verbose : bool
         Show a progress bar.
-    alpha, learning_rate_init, power_t, max_iter, shuffle, random_state, tol, warm_start, momentum, \
-nesterovs_momentum, validation_fraction, beta_1, beta_2, epsilon, max_fun
+    learning_rate_init : float or "auto"
+        The size of the first steps.
+    max_iter : int or "auto"
+        The most epochs, or iterations of L-BFGS.
+    validation_fraction : float or "auto"
+        The share of the rows that is held out.
+    random_state : int, RandomState, Generator or None
+        An integer gives the same model every time.
+    warm_start : bool
+        Make ``fit`` go on from the last fit.
+    alpha, tol, shuffle, power_t, max_fun
         As in scikit-learn.
+    momentum, nesterovs_momentum, beta_1, beta_2, epsilon
+        The solvers' settings, as in scikit-learn.
     """
 
     hidden_layer_sizes: Any = "auto"

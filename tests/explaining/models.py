@@ -26,7 +26,7 @@ def with_every_encoding():
     frame["x"], frame["z"] = np.where(rng.random(200) < 0.2, np.nan, rng.normal(0, 3, 200)), rng.normal(0, 3, 200)
     estimator = MLPRegressor((9, 5), **QUICK).fit(frame, rng.normal(size=200))
     model = estimator._current().model
-    codes = Codes(np.array([1, 0]), np.array([1, 2]), None, None)
+    codes = Codes(np.array([1, 0]), np.array([1, 2]), np.arange(1), np.zeros(1), None, None)
     keys = np.unique(codes.keys_of(model.schema.to_matrix(Table(frame[:40]), None, False, True)))
     totals = np.vstack([rng.uniform(1, 9, (len(keys), 3)), np.zeros(3)])
     codes = replace(codes, keys=np.append(keys, np.iinfo(np.int64).max), totals=totals)

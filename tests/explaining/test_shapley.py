@@ -113,6 +113,7 @@ def test_the_result_is_in_the_order_of_training_and_can_be_shown():
     assert (result.feature_names, result.output_names) == (list(frame), ["high", "low", "middle"])
     cells = dict(zip(frame, result.data[0], strict=True))
     assert (cells["size"], np.datetime64(cells["day"])) == (frame["size"][0], frame["day"][0])
+    assert (cells["id"], model.explain(frame[:1], frame[:9]).data[0, 2]) == ("", "row 0")
     assert result.data[:, 4].tolist() == frame["colour"][:2].fillna("").tolist()
     np.testing.assert_array_equal(model.explain(frame.iloc[0].to_dict(), frame[:9]).values, result.values[:1])
 
