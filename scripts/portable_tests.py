@@ -20,7 +20,7 @@ class SkipWithoutOptionalPackage:
 
     def find_spec(self, name, path, target=None):
         frame = sys._getframe(1)
-        while frame.f_code.co_filename.startswith("<frozen importlib"):
+        while frame.f_code.co_filename.startswith("<frozen importlib._bootstrap"):
             frame = frame.f_back
         if name in OPTIONAL and frame.f_globals["__name__"].startswith("tests."):
             pytest.skip(f"{name} is not installed", allow_module_level=True)
