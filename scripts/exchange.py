@@ -24,7 +24,7 @@ TARGET = ROWS * 37 % 101 / 50 + ROWS % 3
 SMALL = {"hidden_layer_sizes": (37, 11), "max_iter": 3, "n_iter_no_change": None, "random_state": 0}
 MODELS = {
     "classifier": (fastmlp.MLPClassifier(**SMALL), np.where(TARGET > 2, "high", "löw")),
-    "regressor": (fastmlp.MLPRegressor(dtype="float64", **SMALL), TARGET),
+    "regressor": (fastmlp.MLPRegressor(precision="float64", **SMALL), TARGET),
     "ensemble": (fastmlp.MLPEnsembleRegressor(fastmlp.MLPRegressor(**SMALL), n_estimators=2), TARGET),
 }
 

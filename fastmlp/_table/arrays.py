@@ -28,8 +28,13 @@ def _float_for(dtype: Any) -> Any:
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
+def _has_readable_type(X: Array) -> bool:
+    """On Windows and Apple's processors, long double compares equal to float64, though it is another type."""
+    return X.dtype in READABLE and X.dtype.type is not np.longdouble
+
+
 def is_readable(X: Array) -> bool:
-    return X.dtype in READABLE and X.flags.aligned
+    return _has_readable_type(X) and X.flags.aligned
 
 
 def readable(X: Array, random_access: bool) -> Array:
@@ -38,7 +43,7 @@ def readable(X: Array, random_access: bool) -> Array:
     is_scattered = X.shape[1] > 1 and abs(X.strides[1]) > 2 * X.itemsize and X.nbytes < memory_limit() / 16
     if is_readable(X) and not (random_access and is_scattered):
         return X
-    copy = allocate_table(X.shape, X.dtype if X.dtype in READABLE else _float_for(X.dtype))
+    copy = allocate_table(X.shape, X.dtype if _has_readable_type(X) else _float_for(X.dtype))
     step = max(CHUNK_CELLS // X.shape[1], 1)
     for first in range(0, len(X), step):
         copy[first : first + step] = X[first : first + step]

@@ -69,6 +69,13 @@ def test_rows_may_lie_more_than_four_gigabytes_apart(X):
     assert_array_equal(model.predict(far_apart), model.predict(X[:2]))
 
 
+@pytest.mark.parametrize("dtype", [np.longdouble, np.intc, "long", np.longlong])
+def test_types_whose_size_depends_on_the_system(X, dtype):
+    X = np.round(10 * X)
+    typed, plain = (MLPRegressor((8,), **BRIEF).fit(each, each[:, 0]).predict(each) for each in (X.astype(dtype), X))
+    assert_allclose(typed, plain, atol=1e-4)
+
+
 @pytest.mark.parametrize("index", [np.int32, np.int64])
 def test_sparse_rows_with_either_width_of_index(X, index):
     rows = sparse.csr_array(X)
