@@ -12,6 +12,7 @@ from bench.harness import in_process, print_machine, print_table, seconds_of
 from bench.networks import FIVE, L2
 
 NETWORK, TARGET, MOST_EPOCHS, N_TRAINING = FIVE[3], 0.88, 30, 54_000
+FOLDER = Path("/usr/share/datasets/fashion-mnist")
 
 
 def load(folder):
@@ -65,7 +66,7 @@ def final(kind, folder, seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("folder", nargs="?", type=Path, default=FOLDER)
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     print_machine()

@@ -8,7 +8,8 @@ from bench.contenders import PEERS, our_runs, peers_at_hand
 from bench.harness import new_process, peak_gflops, print_machine, print_table
 from bench.networks import FIVE
 
-OURS = {"fastmlp": {}, "fastmlp bf16": {"precision": "bfloat16"}, "one thread": {"n_threads": 1}}
+# "auto" is the constructor's default: bfloat16 where the processor gains from it.
+OURS = {"fastmlp": {}, "fastmlp bf16": {"precision": "auto"}, "one thread": {"n_threads": 1}}
 
 
 def measure(rounds, seconds):
