@@ -19,6 +19,7 @@
 
 /* A block of a weight gradient is a SHORT_BAND of inputs: a longer one would leave too few blocks for many cores. */
 enum { STRETCH = 64, SHORT_BAND = BAND < 64 ? BAND : 64, LINES_PER_ROW = 8 };
+enum { PER_LINE = CACHE_LINE / sizeof(real) };
 
 /* A bit for each lane that is not zero. NaN is not zero. */
 INLINE uint64_t nonzero_lanes(vec x) {
@@ -48,14 +49,16 @@ INLINE uint64_t mark_run(const real *values, ptrdiff_t count) {
 INLINE void mark_across(const real *values, ptrdiff_t step, ptrdiff_t count, uint64_t *marks) {
     typedef uint32_t halves __attribute__((vector_size(4 * LANES)));
     halves low = {0}, high = {0};
-    for (ptrdiff_t k = count - 1; k >= 32; k--) high += high - __builtin_convertvector(load(values + k * step) != 0, halves);
+    for (ptrdiff_t k = count - 1; k >= 32; k--)
+        high += high - __builtin_convertvector(load(values + k * step) != 0, halves);
     for (ptrdiff_t k = count < 32 ? count - 1 : 31; k >= 0; k--)
         low += low - __builtin_convertvector(load(values + k * step) != 0, halves);
     for (int lane = 0; lane < LANES; lane++) marks[lane] = (uint64_t)high[lane] << 32 | low[lane];
 }
 
 /* The share of a matrix that is not zero, in the whole vectors of `sampled` rows. */
-static double sampled_density(const real *values, ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t sampled) {
+static double sampled_density(const real *values, ptrdiff_t stride, ptrdiff_t rows, ptrdiff_t columns,
+                              ptrdiff_t sampled) {
     vec_bits counts = {0};
     ptrdiff_t total = 0, whole = columns & -(ptrdiff_t)LANES;
     if (sampled > rows) sampled = rows;
@@ -91,6 +94,10 @@ INLINE void skip_zeros(const int vectors, const int across, const Product *p, pt
             vec sums[BAND_VECTORS];
             start_sums(vectors, sums, start, row);
             prefetch_some(ahead);
+            if (!across) { /* the elements that will be marked next, and a row of the next stretch */
+                UNROLL for (int k = 0; k < STRETCH / PER_LINE; k++) prefetch(a + LANES * a_row + k * PER_LINE);
+                if (row < STRETCH) EACH_VECTOR if (j * LANES % PER_LINE == 0) prefetch(VECTOR_AT(b, STRETCH + row));
+            }
             for (uint64_t left = marks[row % LANES]; left; left &= left - 1) {
                 size_t k = (unsigned)__builtin_ctzll(left);
                 add_row(vectors, sums, a[k * a_step], b, k);

@@ -73,7 +73,7 @@ def test_a_table_of_labels_alone():
 @pytest.mark.parametrize(
     "options",
     [
-        {"epsilon": 1e-30},  # the one difference from dense Adam is where it enters
+        {"epsilon": 1e-30},  # only this differs from dense Adam
         {"epsilon": 1e-30, "beta_1": 0.0, "beta_2": 0.9},
         {"solver": "sgd"},
         {"solver": "sgd", "nesterovs_momentum": False},
@@ -89,6 +89,15 @@ def test_rows_that_steps_left_out_catch_up_on_momentum_decay_and_the_average(opt
     settings = settings_of(weight_decay=0.7, average=0.9, warmup_steps=6, input_dropout=0.1, **options)
     settings.hidden_layer_sizes = (21,)
     check(settings, *problem(200, labels=MANY_LABELS), "float64", 1e-7)
+
+
+@pytest.mark.parametrize("epsilon", [1e-4, 1e-2, 1.0])
+def test_rows_that_were_left_out_drift_as_in_dense_adam_whatever_its_epsilon(epsilon):
+    encoding, X, y = problem(400, bins=(), labels=(300,))
+    settings = settings_of(hidden_layer_sizes=(), beta_2=0.95, epsilon=epsilon, learning_rate_init=1e-3)
+    fit = Fit(settings, encoding, X, y, "float64")
+    start, expected = fit.weights, flat(reference.train(settings, reference.encode(encoding, X), y, 2)[0])
+    assert np.linalg.norm(fit.run().weights - expected) < 0.003 * np.linalg.norm(expected - start)
 
 
 def test_a_long_epoch_catches_up_on_the_way(dtype):

@@ -1,18 +1,19 @@
 # What the optimiser would have done to a row of weights during steps that left it out, as it had no gradient.
 #
 # Without a gradient the moments only fade, so the row drifts on along one direction. The drift, decoupled decay and
-# the average are linear in the row and that direction, and are caught up exactly but for the place of Adam's epsilon.
+# the average are linear in the row and that direction, and are caught up in closed form. Adam's epsilon does not fade
+# with the second moment: it is scaled so that the drift is also exact where it is all that counts.
 # L1 and L2 are not linear under Adam: they are caught up in one proximal step, as long as all the missed ones together.
 
 from libc.math cimport sqrt
 
-from .simd cimport LANES, clamp, lane_sum, load, masked, splat, store, vec, vec_abs, vec_sqrt
+from .simd cimport LANES, clamp, lane_sum, load, masked, real, splat, store, vec, vec_abs, vec_sqrt
 from .update cimport ADAM, Optimiser, Rule, State
 
 
 cdef struct Arrears:
     double first_kept, second_kept, direction_kept
-    double weight_kept, weight_drift
+    double weight_kept, weight_drift, plain_drift  # the last as if the second moment did not fade
     double average_kept, average_gained, average_drift
     double step_size, rows  # of all the missed steps together
 
@@ -31,7 +32,7 @@ cdef inline void miss_step(Arrears* since, Py_ssize_t count, const Rule* rule, P
     cdef double gain = rule.average_gain
     cdef Py_ssize_t i
     cdef Arrears* owed
-    since[count] = Arrears(1, 1, 1, 1, 0, 1, 0, 0, 0, 0)
+    since[count] = Arrears(1, 1, 1, 1, 0, 0, 1, 0, 0, 0, 0)
     for i in range(count + 1):
         owed = since + i
         owed.first_kept *= first
@@ -39,6 +40,7 @@ cdef inline void miss_step(Arrears* since, Py_ssize_t count, const Rule* rule, P
         owed.direction_kept *= direction
         owed.weight_kept *= rule.retained
         owed.weight_drift = rule.retained * owed.weight_drift + rate * owed.direction_kept
+        owed.plain_drift = rule.retained * owed.plain_drift + rate * owed.first_kept
         owed.average_kept *= 1 - gain
         owed.average_gained += gain * (owed.weight_kept - owed.average_gained)
         owed.average_drift += gain * (owed.weight_drift - owed.average_drift)
@@ -49,6 +51,7 @@ cdef inline void miss_step(Arrears* since, Py_ssize_t count, const Rule* rule, P
 cdef inline double catch_up(const Arrears* owed, const Rule* rule, Py_ssize_t count, State state) noexcept nogil:
     """Returns the penalty of these weights, summed over the missed steps' rows."""
     cdef bint is_penalised = rule.l1 != 0 or rule.l2 != 0
+    cdef real epsilon = rule.epsilon * (owed.weight_drift / owed.plain_drift if owed.plain_drift > 0 else 1)
     cdef Py_ssize_t i
     cdef vec before, weight, direction, mean, square, threshold, shrunk
     cdef vec root = splat(0), penalty = splat(0), step_size = splat(owed.step_size)
@@ -59,7 +62,7 @@ cdef inline double catch_up(const Arrears* owed, const Rule* rule, Py_ssize_t co
             square = load(state.second + i)
             store(state.second + i, square * splat(owed.second_kept))
             root = vec_sqrt(square)
-            direction = direction / (root + rule.epsilon)
+            direction = direction / (root + epsilon)
         shrunk = weight = splat(owed.weight_kept) * before - splat(owed.weight_drift) * direction
         if is_penalised:
             if rule.solver == ADAM:  # with the second moment of halfway through
