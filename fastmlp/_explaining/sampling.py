@@ -18,8 +18,8 @@ from fastmlp._resources import require_memory
 from fastmlp._table.frames import Table
 
 ROUND_ORDERS = 100  # for each explained row, over all of the background and all members
-MOST_ROUNDS = 32
-WANTED_ERROR = 0.036  # a row's mean absolute error, over its mean absolute value
+MOST_ROUNDS, LOOKS = 32, 2
+WANTED_ERROR = 0.038  # a row's mean absolute error, over its mean absolute value
 REPEATED = 4  # one background row in so many is walked twice, which shows the error
 CHEAP_MIXES = 4096  # for each explained row: up to here "auto" is exact
 
@@ -54,19 +54,32 @@ class Sampler:
         rows = [_rows(chunk, layers.model) for layers in self.members]
         if not self.is_auto or self._is_exact(self.n_orders):
             return self._share(rows, self.n_orders, draw=0)
-        some = self._share(rows, self.n_orders, draw=0, picks=np.arange(MOST_BLOCK_ROWS) % REPEATED == 0)
-        values = some + self._share(rows, self.n_orders, draw=1, picks=np.arange(MOST_BLOCK_ROWS) % REPEATED > 0)
-        n_repeated = -(-self.n_behind // REPEATED)
-        self.bar.total += len(values) * n_repeated * len(self.members)
-        some -= self._share(rows, self.n_orders, draw=2, picks=np.arange(MOST_BLOCK_ROWS) % REPEATED == 0)
-        errors = np.abs(some).sum(axis=(1, 2)) * math.sqrt(self.n_behind / n_repeated / 2)
-        errors /= np.maximum(np.abs(values).sum(axis=(1, 2)), 1e-300)
-        more = np.clip(np.round(np.square(errors / WANTED_ERROR)), 1, MOST_ROUNDS).astype(int) - 1
-        self.expect(more.sum())
-        for count in np.unique(more[more > 0]).tolist():
-            chosen, n_orders = np.flatnonzero(more == count), count * self.n_orders
-            fresh = self._share([each.take(chosen) for each in rows], n_orders, draw=3, n_rounds=count)
-            values[chosen] = fresh if self._is_exact(n_orders) else (values[chosen] + count * fresh) / (1 + count)
+        is_repeated, n_repeated = np.arange(MOST_BLOCK_ROWS) % REPEATED == 0, -(-self.n_behind // REPEATED)
+        self.bar.total += chunk.table.shape[0] * n_repeated * len(self.members)
+        first, second = (self._share(rows, self.n_orders, draw, is_repeated) for draw in (0, 1))
+        values = (first + second) / 2 + self._share(rows, self.n_orders, 2, ~is_repeated)
+        # The difference has twice the variance of the repeated rows, and those now have half of theirs.
+        errors = _sizes(first - second) * math.sqrt((self.n_behind / n_repeated - 0.5) / 2)
+        return self._refined(rows, values, errors)
+
+    def _refined(self, rows: list[Rows], values: Array, errors: Array) -> Array:
+        """Adds rounds to the rows that need them. ``errors`` are those of one round; each look corrects them."""
+        n_rounds = np.ones(len(values), int)
+        for look in range(1, LOOKS + 1):
+            needed = np.square(errors / np.maximum(WANTED_ERROR * _sizes(values), 1e-3 * errors + 1e-300))
+            more = np.minimum(np.round(needed), MOST_ROUNDS).astype(int) - n_rounds
+            self.expect(int(np.maximum(more, 0).sum()))
+            for count in np.unique(more[more > 0]).tolist():
+                chosen, n_orders = np.flatnonzero(more == count), count * self.n_orders
+                fresh = self._share([each.take(chosen) for each in rows], n_orders, 2 + look, n_rounds=count)
+                if self._is_exact(n_orders):
+                    values[chosen], errors[chosen] = fresh, 0
+                    continue
+                change, before = fresh - values[chosen], n_rounds[chosen]
+                seen = _sizes(change) / np.sqrt(1 / before + 1 / count)
+                errors[chosen] = np.hypot(errors[chosen], seen) / math.sqrt(2)
+                values[chosen] += change * (count / (before + count))[:, None, None]
+                n_rounds[chosen] += count
         return values
 
     def _is_exact(self, n_orders: int, members: list[Layers] | None = None) -> bool:
@@ -105,3 +118,7 @@ class Sampler:
 def _rows(chunk: Chunk, model: Model) -> Rows:
     predictions = chunk.predict(model).astype(float)
     return Rows(rows_of(chunk.matrix(model)), predictions.reshape(len(predictions), -1))
+
+
+def _sizes(values: Array) -> Array:
+    return np.abs(values).sum(axis=(1, 2))

@@ -77,8 +77,8 @@ def is_cheap_to_enumerate(layers: Layers, n_orders: int, allowed: float) -> bool
 def walk_orders(layers: Layers, rows: Rows, background: Rows, salts: Array) -> Sums:
     """Estimates, from random orders of the columns. ``salts`` has a row of them for each row of the background.
 
-    Each background row has orders of its own, which costs no more than one order for all and errs far less. Every
-    explained row gets the same ones, so that its values do not depend on the rows beside it.
+    Each background row has orders of its own, which costs no more than one order for all and errs far less. They
+    also vary with the explained row's cells, so that rows err independently, and none depends on those beside it.
     """
     size, n_orders = block_rows(layers), salts.shape[1]
     for old_run, old in background.runs(size):
@@ -86,11 +86,13 @@ def walk_orders(layers: Layers, rows: Rows, background: Rows, salts: Array) -> S
         for run, new in rows.runs(min(max(WALKS_AT_ONCE // len(own_salts), 1), size)):
             new_block, (n_new, n_outputs) = Block(layers, new.matrix), new.predictions.shape
             values, n_walks = np.zeros((n_new, len(layers.used), n_outputs)), n_new * len(own_salts)
+            fingerprints = _fingerprints(new.matrix)
             for first in range(0, n_walks, WALKS_AT_ONCE):
                 new_rows, orders = np.divmod(np.arange(first, min(first + WALKS_AT_ONCE, n_walks)), len(own_salts))
                 old_rows = orders // n_orders
                 swaps = Swaps(layers, old_block, old_rows, new_block, new_rows)
-                _walk(swaps, own_salts[orders], old.predictions[old_rows], new.predictions[new_rows], values)
+                mixed_salts = own_salts[orders] + fingerprints[new_rows]
+                _walk(swaps, mixed_salts, old.predictions[old_rows], new.predictions[new_rows], values)
             yield run, values / (2 * n_orders), len(old.predictions)
 
 
@@ -121,6 +123,14 @@ def _walk(swaps: Swaps, salts: Array, old: Array, new: Array, values: Array) -> 
             np.subtract(outputs[:going_on], outputs[going_on:], out=next_gap[:going_on])
         np.add.at(flat, places[:n] + swaps.columns[entries], next_gap - gap[:n])
         gap = next_gap
+
+
+def _fingerprints(matrix: Any) -> Array:
+    """The same for a row in any container and precision."""
+    cells, sums = sparse.coo_array(matrix, dtype=float), np.zeros(matrix.shape[0], np.uint64)
+    bits = np.nan_to_num(cells.data).view(np.uint64)
+    np.add.at(sums, cells.row, _hash(cells.col, bits) * (bits != 0))
+    return sums
 
 
 def _hash(columns: Array, salts: Array) -> Array:

@@ -97,6 +97,12 @@ def test_a_row_gets_the_same_values_in_any_batch_and_any_blocks(name, n_permutat
     np.testing.assert_allclose(model.explain(X[3:5], **options).values, together[3:], atol=1e-5)
 
 
+def test_sparse_and_dense_rows_get_the_same_values(by_orders):
+    model, X = fitted("plain sparse")
+    values = [model.explain(rows[:4], rows[:30], random_state=0).values for rows in (X, X.toarray())]
+    np.testing.assert_allclose(*values, atol=1e-6)
+
+
 def test_columns_without_effect_get_exactly_zero(by_orders):
     model, frame = fitted("frame")
     assert not model.explain(frame[:4], frame[9:30]).values[:, list(frame).index("id")].any()
