@@ -1,4 +1,4 @@
-"""Test error, log loss and CPU time of default models on a folder of CSV tables."""
+"""The test loss and CPU time of default models on folders of CSV tables, over those of CatBoost."""
 
 import argparse
 import json
@@ -36,12 +36,13 @@ def search(table, seed):
 
 CONTENDERS = {
     "fastmlp": single,
-    "bfloat16": partial(single, precision="bfloat16"),
+    "float32": partial(single, precision="float32"),
     "other-seed": lambda table, seed: single(table, seed + 1000),
     "ensemble": ensemble,
     "search": search,
     **PEERS,
 }
+LABELS = {"fastmlp": "fastmlp", "ensemble": "fastmlp ensemble", "catboost": "CatBoost", "lightgbm": "LightGBM"}
 
 
 def coverage(model, X, y):
@@ -77,35 +78,66 @@ def run_cached(contender, table, seed, cache):
     return json.loads(path.read_text())
 
 
-def report(results, contenders):
-    ours = contenders[0]
-    for measure in results.columns.intersection(["loss"]):
-        means = results.pivot_table(measure, "table", "contender")[contenders]
-        means.loc[f"{ours} over this (geometric mean)"] = gmean(means.rdiv(means[ours], axis=0))
-        print(f"\n{measure}, mean over splits\n{means.to_string(float_format='{:.4g}'.format)}")
-    if "coverage" in results:
+def over_catboost(results):
+    """By table and contender: the mean loss over CatBoost's. By contender: the total CPU time over CatBoost's."""
+    losses, seconds = (results.pivot_table(name, "table", "contender", sort=False) for name in ("loss", "seconds"))
+    return losses.div(losses["catboost"], axis=0), seconds.sum() / seconds["catboost"].sum()
+
+
+def report(folder, results):
+    ratios, times = over_catboost(results)
+    table = ratios.sort_index()
+    table.loc["geometric mean"] = gmean(ratios)
+    for split, part in results.groupby("split"):
+        table.loc[f"  on split {split}"] = gmean(over_catboost(part)[0])
+    table.loc["CPU time"] = times
+    print(f"\n{folder}: the loss, and the CPU time of a fit and a prediction, over CatBoost's")
+    print(table.to_string(float_format="{:.3f}".format))
+    seconds = results.seconds[results.contender == "catboost"].sum() / results.split.nunique()
+    print(f"CatBoost took {seconds:.0f} s a split.")
+    if {"ensemble", "fastmlp"} <= set(ratios):
+        print(f"The ensemble beats one model on {(ratios.ensemble < ratios.fastmlp).sum()} of {len(ratios)} tables.")
+    if "coverage" in results and results.coverage.notna().any():
         covered = results.pivot_table(["coverage", "worst_fifth"], "table", "contender")
         print(f"\n90% intervals\n{covered.to_string(float_format='{:.3f}'.format)}")
-    seconds = results.pivot_table("seconds", "table", "contender")[contenders].sum()
-    print(f"\nCPU seconds for one split of every table\n{seconds.to_string(float_format='{:.1f}'.format)}")
+
+
+def draw(results, path):
+    import matplotlib.pyplot as plt
+
+    folders = results.groupby("folder", sort=False)
+    figure, axes = plt.subplots(1, len(folders), figsize=(4.6 * len(folders), 3.6), squeeze=False, layout="constrained")
+    for ax, (folder, part) in zip(axes[0], folders, strict=True):
+        ratios, times = over_catboost(part)
+        for name, loss in zip(ratios, gmean(ratios), strict=True):
+            ax.scatter(times[name], loss, color="0.45" if name in PEERS else "C0", s=55, zorder=3)
+            ax.annotate(LABELS.get(name, name), (times[name], loss), (0, 8), textcoords="offset points", ha="center")
+        ax.axhline(1, color="0.85")
+        ax.set_title(f"{folder}: {len(ratios)} tables", parse_math=False)
+        ax.set(xscale="log", xlabel="CPU time, over CatBoost's", ylabel="loss, over CatBoost's (lower is better)")
+        ax.margins(0.2, 0.18)
+    figure.savefig(path, dpi=110)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", help="CSV files with the target last (default: scikit-learn's tables)")
+    parser.add_argument("folders", nargs="*", help="of CSV files with the target last (default: scikit-learn's tables)")
     parser.add_argument("--splits", type=int, default=3)
-    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=["fastmlp", *PEERS])
+    parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=["fastmlp", "ensemble", "lightgbm"])
     parser.add_argument("--cache", type=Path, default=Path(".bench-cache"), help="where the peers' results are kept")
     parser.add_argument("--jobs", type=int, default=1, help="processes; each fit still has one thread")
+    parser.add_argument("--chart", type=Path, help="where to draw the loss against the CPU time")
     args = parser.parse_args()
-    tables = load_tables(args.folder)
-    runs = list(product(args.contenders, sorted(tables, key=lambda table: -len(table.y)), range(args.splits)))
-    results = joblib.Parallel(args.jobs)(joblib.delayed(run_cached)(*each, args.cache) for each in runs)
-    rows = [
-        {"contender": name, "table": table.name, **result}
-        for (name, table, _), result in zip(runs, results, strict=True)
-    ]
-    report(pd.DataFrame(rows), args.contenders)
+    contenders, results = dict.fromkeys([*args.contenders, "catboost"]), []
+    for folder in args.folders or [None]:
+        name, tables = Path(folder or "scikit-learn").name, sorted(load_tables(folder), key=lambda table: -len(table.y))
+        runs = list(product(contenders, tables, range(args.splits)))
+        measured = joblib.Parallel(args.jobs)(joblib.delayed(run_cached)(*each, args.cache) for each in runs)
+        keys = [{"folder": name, "contender": each, "table": table.name, "split": split} for each, table, split in runs]
+        results.append(pd.DataFrame([key | result for key, result in zip(keys, measured, strict=True)]))
+        report(name, results[-1])
+    if args.chart:
+        draw(pd.concat(results), args.chart)
 
 
 if __name__ == "__main__":

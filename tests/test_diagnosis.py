@@ -66,3 +66,11 @@ def test_heavy_dropout_does_not_hide_overfitting():
 def test_a_model_without_validation_is_refused():
     with pytest.raises(ValueError, match="early_stopping or X_val"):
         diagnose(MLPClassifier.plain(max_iter=1, n_iter_no_change=None).fit([[0], [1]], [0, 1]))
+
+
+def test_a_rare_class_is_judged_by_its_log_loss(rng):
+    X = rng.normal(size=(6000, 2))
+    y = (X[:, 0] > 1.6) & (rng.random(6000) < 0.4)  # the likelier class is always the common one
+    model = MLPClassifier((16,), random_state=0).fit(X, y)
+    assert model.best_validation_score_ < model.chance_score_ + 0.005
+    assert diagnose(model).verdict == "good"

@@ -6,6 +6,7 @@ size that the *other* half's network gave it is a conformal score, and intervals
 
 import math
 import time
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -63,6 +64,9 @@ def learn_spread(
     deviation = np.sqrt(mean_of_present(scores**2, weights))
     models = [replace(model, schema=main.schema) for model in models]
     spread = Spread(models, typical * deviation, scores / np.maximum(deviation, 1e-300), weights)
+    is_comparable = all(data.of(member.estimator) is main and member.split.validates for member in members)
+    if not is_comparable or not isinstance(main.X, np.ndarray):
+        return spread
     return spread._replace(unit=spread.unit * _remaining_share(main, members, shares, spread, seed))
 
 
@@ -71,8 +75,6 @@ def _remaining_share(data: Dataset, members: list[Member], shares: Array, spread
 
     What it removes is their distance from it on new rows. No row is new to all members, so mixtures of rows stand in.
     """
-    if not isinstance(data.X, np.ndarray):
-        return np.ones_like(spread.unit)
     X = _new_rows(data, seed)
 
     def mean(models: list[Model], weights: Array) -> Array:
@@ -81,8 +83,10 @@ def _remaining_share(data: Dataset, members: list[Member], shares: Array, spread
 
     whole, distances = mean([member.fitted.model for member in members], shares), []
     sizes = np.maximum(mean(spread.models, np.ones(2)), SMALLEST_SIZE) if spread.models else 1
-    for rows in {id(member.split.held_out): member.split.held_out for member in members}.values():
-        team = [index for index, member in enumerate(members) if member.split.held_out is rows]
+    teams = defaultdict(list)
+    for index, member in enumerate(members):
+        teams[np.asarray(member.split.held_out).tobytes()].append(index)
+    for team in teams.values():
         models = [(members[index].fitted.before_refit or members[index].fitted).model for index in team]
         distances.append((mean(models, shares[team]) - whole) / np.maximum(sizes * spread.unit, 1e-300))
     scores = mean_of_present(np.minimum(spread.scores, FAR_SCORE) ** 2, spread.weights)

@@ -1,4 +1,4 @@
-"""The default ensemble: several kinds of member run on one split, and the useful ones go on to the others."""
+"""Several kinds of member run on one split, and the useful ones go on to the others."""
 
 from typing import Any
 
@@ -11,24 +11,37 @@ from fastmlp._many.selection import select
 from fastmlp._many.workers import Workers
 from fastmlp._training.splits import Split
 
+# The members, their weights, and the mixed held-out predictions.
+Outcome = tuple[list[Member], Array, HeldOut]
 
-def race(
-    workers: Workers, data: Data, kinds: list[Any], splits: list[Split], most_kinds: int, seed: int
-) -> tuple[list[Member], Array, HeldOut]:
-    """The members, their weights, and the mixed held-out predictions."""
-    seeds = np.random.default_rng(seed).integers(2**32, size=(len(kinds), len(splits))).tolist()
-    teams = [
-        [Member(clone(kind).set_params(random_state=own), split) for own, split in zip(owns, splits, strict=True)]
-        for kind, owns in zip(kinds, seeds, strict=True)
-    ]
-    firsts = workers.map(trained, [team[0] for team in teams])
+
+def race(workers: Workers, data: Data, kinds: list[Any], splits: list[Split], most_kinds: int, seed: int) -> Outcome:
+    seeds = np.random.default_rng(seed).integers(2**32, size=len(kinds)).tolist()
+    entrants = [clone(kind).set_params(random_state=own) for kind, own in zip(kinds, seeds, strict=True)]
+    firsts = workers.map(trained, [Member(entrant, splits[0]) for entrant in entrants])
     shares = _shares(data, [[first] for first in firsts], seed)[0]
-    survivors = [index for index in np.argsort(-shares, kind="stable")[:most_kinds] if shares[index]]
-    others = iter(workers.map(trained, [member for index in survivors for member in teams[index][1:]]))
-    teams = [[firsts[index], *(next(others) for _ in splits[1:])] for index in survivors]
+    survivors = [firsts[index] for index in np.argsort(-shares, kind="stable")[:most_kinds] if shares[index]]
+    return finish(workers, data, survivors, splits[1:], len(survivors) < len(firsts), seed)
+
+
+def finish(
+    workers: Workers, data: Data, firsts: list[Member], splits: list[Split], were_chosen: bool, seed: int
+) -> Outcome:
+    """Runs the kind of each of ``firsts`` on the other ``splits``, and mixes the kinds."""
+    seeds = iter(np.random.default_rng([seed, 1]).integers(2**32, size=len(firsts) * len(splits)).tolist())
+    tasks = [
+        Member(clone(first.estimator).set_params(random_state=next(seeds)), split)
+        for first in firsts
+        for split in splits
+    ]
+    others = iter(workers.map(trained, tasks))
+    teams = [[first, *(next(others) for _ in splits)] for first in firsts]
     shares, held_out = _shares(data, teams, seed)
+    if held_out is not None and were_chosen:  # the rows that chose them would flatter them
+        is_fair = ~np.isin(held_out[0], firsts[0].split.held_out)
+        held_out = (held_out[0][is_fair], held_out[1][is_fair]) if 2 * is_fair.sum() >= len(is_fair) else held_out
     members = [member for team, share in zip(teams, shares, strict=True) if share for member in team]
-    return workers.map(refitted, members), shares[shares > 0].repeat(len(splits)), held_out
+    return workers.map(refitted, members), shares[shares > 0].repeat(1 + len(splits)), held_out
 
 
 def _shares(data: Data, teams: list[list[Member]], seed: int) -> tuple[Array, HeldOut]:

@@ -31,6 +31,7 @@ from fastmlp._core.records import Array
 from fastmlp._estimators.base import BaseMLP
 from fastmlp._many.ensemble import MLPEnsembleClassifier, MLPEnsembleRegressor
 from fastmlp._many.members import Data, Member, refitted, trained
+from fastmlp._many.race import Outcome, finish
 from fastmlp._many.selection import select
 from fastmlp._many.space import candidates
 from fastmlp._many.trials import Plan, Trial, bars_from, run_trial
@@ -39,10 +40,11 @@ from fastmlp._saving.saveable import public
 from fastmlp._training import splits
 from fastmlp._training.divergence import DivergenceError
 
-VALIDATION_FRACTION = 0.2
+FOLDS = 5  # without cv, trials are compared on the first
 KEPT_TRIALS = 32  # whose models stay in memory, for the ensemble
-TRIALS_SHARE = 0.75  # of max_time; the rest is for the winners
-REFIT_COST = 2.5  # in trials
+TRIALS_SHARE = 0.6  # of max_time; the rest is for the winners
+REFIT_COST, FOLDS_COST = 2.5, 7  # in trials
+MOST_KINDS = 8  # of the trials that go on to the other folds
 
 RULES = {
     "estimator": Rule("a fastmlp MLPClassifier or MLPRegressor", lambda x: isinstance(x, BaseMLP)),
@@ -106,7 +108,8 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
         data = Data(estimators, type(self).__name__, X, y, sample_weight, groups)
         by_log_loss = self.scoring is None and is_classifier(self.estimator)
         scorer = None if by_log_loss else check_scoring(self.estimator, self.scoring)
-        plan = Plan(None, self._splits(data, seed), self.cv is None, scorer, {}, started + TRIALS_SHARE * allowed)
+        compared, spare = self._splits(data, seed)
+        plan = Plan(None, compared, self.cv is None, scorer, {}, started + TRIALS_SHARE * allowed)
 
         trials: dict[int, Trial] = {}
         try:
@@ -114,11 +117,11 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
                 self._run_trials(workers, plan, estimators, trials)
                 if not _ranked(trials):
                     raise _no_result(trials)
-                self._conclude(workers, data, points, trials, seed, started + allowed)
+                self._conclude(workers, data, points, trials, spare, seed, started + allowed)
         except KeyboardInterrupt:
             if _ranked(trials):
                 with Workers(data, 1, False, False) as workers:
-                    self._conclude(workers, data, points, trials, seed, deadline=0)
+                    self._conclude(workers, data, points, trials, [], seed, deadline=0)
             raise
         return self
 
@@ -129,19 +132,27 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
         estimator.set_params(**point)
         return estimator.set_params(random_state=seed_from(estimator.random_state))
 
-    def _splits(self, data: Data, seed: int) -> list[splits.Split]:
-        main = data.main
+    def _splits(self, data: Data, seed: int) -> tuple[list[splits.Split], list[splits.Split]]:
+        """Those that compare the trials, and those that are left for the ensemble."""
+        main, spare = data.main, []
         if is_integer(self.cv):
             parts = splits.folds(main, self.cv, seed)
         elif self.cv is not None:
             parts = splits.from_splitter(main, self.cv)
         elif self.estimator.validation_split is not None:
             parts = splits.from_splitter(main, self.estimator.validation_split)[-1:]
+        elif (
+            self.param_distributions is None
+            and self.refit
+            and splits.units_and_strata(main, main.rows)[0].max() > 2 * FOLDS
+        ):
+            first, *spare = splits.folds(main, FOLDS, seed)
+            parts = [first]
         else:
-            parts = [splits.hold_out(main, main.kept, VALIDATION_FRACTION, seed)]
+            parts = [splits.hold_out(main, main.kept, 1 / FOLDS, seed)]
         if not all(part.validates for part in parts):
             raise ValueError(f"Too few rows to hold any out for comparing trials: n_samples={len(main.rows)}.")
-        return parts
+        return parts, spare
 
     def _run_trials(self, workers: Workers, plan: Plan, estimators: list[Any], trials: dict[int, Trial]) -> None:
         """The first quarter run in full, and set the bar for the rest. A grid has no bar."""
@@ -161,6 +172,7 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
         data: Data,
         points: list[dict[str, Any]],
         trials: dict[int, Trial],
+        spare: list[splits.Split],
         seed: int,
         deadline: float,
     ) -> None:
@@ -171,16 +183,26 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
         shares, mixed = select(data.main, rows, outputs, trials[best].members[0].estimator, seed)
         chosen = {ranked[i]: shares[i] for i in np.argsort(-shares, kind="stable") if shares[i]}
 
-        kept = {index: trials[index].members for index in (best, *chosen)}
+        costs = (
+            FOLDS_COST * np.cumsum([trials[index].seconds for index in chosen][:MOST_KINDS]) / max(workers.n_jobs, 1)
+        )
+        n_kinds = int(np.sum(costs < deadline - time.time() - REFIT_COST * trials[best].seconds)) if spare else 0
+        goes_on = n_kinds >= min(2, len(chosen))
+
+        kept = {index: trials[index].members for index in ([best] if goes_on else [best, *chosen])}
         if self.refit:
             tasks = [(trials[index], self.cv is None, deadline) for index in kept]
             for index, member in zip(list(kept), workers.map(_on_all_rows, tasks), strict=True):
                 kept[index] = kept[index] if member is None else [member]
+        if goes_on:
+            firsts = [trials[index].members[0] for index in chosen][:n_kinds]
+            outcome: Outcome = finish(workers, data, firsts, spare, True, seed)
+        else:
+            weights = np.array([share / len(kept[index]) for index, share in chosen.items() for _ in kept[index]])
+            outcome = [member for index in chosen for member in kept[index]], weights, (rows, mixed)
 
-        members = [member for index in chosen for member in kept[index]]
-        weights = np.array([share / len(kept[index]) for index, share in chosen.items() for _ in kept[index]])
         ensemble = (MLPEnsembleClassifier if is_classifier(self.estimator) else MLPEnsembleRegressor)(self.estimator)
-        self.ensemble_ = ensemble._assemble(workers, data, members, weights, (rows, mixed), seed, deadline)
+        self.ensemble_ = ensemble._assemble(workers, data, *outcome, seed, deadline)
         self.cv_results_ = _results(points, trials)
         self.best_index_ = sorted(trials).index(best)
         self.best_params_, self.best_score_, winner = points[best], trials[best].score, kept[best][0]

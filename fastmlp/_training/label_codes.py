@@ -62,7 +62,7 @@ def training_matrix(coding: Coding, data: Dataset, counted: Array | None, seed: 
     X, rows = np.asarray(data.X), data.rows if counted is None else np.unique(counted)
     coded = coding.apply(X)
     if coding.codes is not None and len(rows):
-        coded[rows, X.shape[1] :] = _crossed(coding.codes, data, rows, seed).reshape(len(rows), -1)
+        coded[rows, X.shape[1] :] = _ordered(coding.codes, data, rows, seed).reshape(len(rows), -1)
     return coded
 
 
@@ -98,18 +98,28 @@ def _tallied(firsts: Array, seconds: Array, data: Dataset, rows: Array, like: Co
     return replace(like, keys=np.concatenate(keys), totals=np.concatenate(totals))
 
 
-def _crossed(codes: Codes, data: Dataset, rows: Array, seed: int) -> Array:
-    """Shape (rows, codes, width): each row's values from the rows of the other folds."""
+def _ordered(codes: Codes, data: Dataset, rows: Array, seed: int) -> Array:
+    """Shape (rows, codes, width): each row's values from the rows of the folds before its own.
+
+    With all other folds, the network could tell a row's target from how its code differs from its label's usual one.
+    """
     shares, folds = _shares(codes, data, rows), deal(data, rows, FOLDS, seed)
     values = np.zeros((len(rows), len(codes.firsts), codes.width), np.float32)
     for index, places in enumerate(codes.places_of(np.asarray(data.X)[rows]).T):
-        cells = (places - places.min()) % (len(codes.keys) - 1 - places.min() or 1) * FOLDS + folds
         is_known = places < len(codes.keys) - 1
-        rest = codes.totals[places] - np.column_stack([np.bincount(cells, part * is_known)[cells] for part in shares.T])
-        if data.units is None:  # a count tells nothing of the target, so it need only leave the row itself out
-            rest[:, 0] = codes.totals[places, 0] - is_known
+        if not is_known.any():
+            continue
+        places, own, own_folds = places[is_known], shares[is_known], folds[is_known]
+        cells = (places - places.min()) * FOLDS + (FOLDS - 1 - own_folds)
+        by_fold = np.array([np.bincount(cells, part, (np.ptp(places) + 1) * FOLDS) for part in own.T])
+        rest = (
+            codes.totals[places]
+            - by_fold.reshape(len(by_fold), -1, FOLDS).cumsum(axis=2).reshape(by_fold.shape)[:, cells].T
+        )
+        # A count tells nothing of the target, so it leaves out only the row itself, or the fold that holds its unit.
+        rest[:, 0] = codes.totals[places, 0] - (1 if data.units is None else by_fold[0, cells])
         rest[:, :2] = np.maximum(rest[:, :2], 0)
-        values[:, index] = codes.values_of(rest)
+        values[is_known, index] = codes.values_of(rest)
     return values
 
 

@@ -6,7 +6,12 @@ from sklearn.model_selection import ShuffleSplit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastmlp import MLPClassifier, MLPEnsembleClassifier, MLPEnsembleRegressor, MLPRegressor, MLPSearch
+from fastmlp._many import race
+from fastmlp._many.selection import select
 from fastmlp._model import prediction
+from fastmlp._training import defaults
+from fastmlp._training.dataset import read
+from fastmlp._training.parameters import Settings
 from tests.data import classification, mixed_frame, regression
 from tests.estimators.test_against_sklearn import expected_failures
 
@@ -103,3 +108,38 @@ def test_default_members_differ_in_their_inputs_and_given_ones_do_not():
     )
     assert len({repr(clone(member).set_params(random_state=0)) for member in default.estimators_}) > 1
     assert {member.preprocess for member in given.estimators_} == {"auto"}
+
+
+def test_a_losing_kind_of_member_is_given_up_and_the_score_stays_honest(monkeypatch):
+    kinds = [QUICK | {"l2": 1e6}, QUICK, QUICK | {"activation": "tanh"}]
+    monkeypatch.setattr(defaults, "member_kinds", lambda _: kinds)
+    fitted, trained = [], race.trained
+    monkeypatch.setattr(
+        race, "trained", lambda data, member: fitted.append(member.estimator.l2) or trained(data, member)
+    )
+    X, y = regression(4000)
+    model = MLPEnsembleRegressor(random_state=0).fit(X[:600], y[:600])
+    assert fitted.count(1e6) == 1 and {member.l2 for member in model.estimators_} == {0}
+    assert model.weights_.sum() == pytest.approx(1)
+    assert model.oob_score_ == pytest.approx(model.score(X[600:], y[600:]), abs=0.03)
+    assert len(MLPEnsembleRegressor(n_estimators=4).fit(X[:100], y[:100]).estimators_) == 4
+
+
+def test_a_choice_among_useless_predictions_is_not_scored_on_the_rows_that_made_it(rng):
+    y = rng.normal(size=100)
+    data = read(rng.normal(size=(100, 1)), y, None, None, Settings(loss="squared_error"), "test")
+    outputs = list(rng.normal(size=(200, 100)))
+    shares, mixed = select(data, np.arange(100), outputs, MLPRegressor(), 0)
+    assert np.corrcoef(shares @ outputs, y)[0, 1] > 0.5 > 0.25 > np.corrcoef(mixed, y)[0, 1]
+
+
+@pytest.mark.parametrize("is_skewed", [False, True])
+def test_intervals_from_200_rows_cover_what_was_asked(is_skewed):
+    covered = []
+    for seed in range(8):
+        X, y = regression(1200, 3, seed)
+        y = np.exp(y) if is_skewed else y
+        model = MLPEnsembleRegressor(MLPRegressor((32, 32)), random_state=seed).fit(X[:200], y[:200])
+        low, high = model.predict_interval(X[200:], 0.9).T
+        covered.append(np.mean((low <= y[200:]) & (y[200:] <= high)))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.03)

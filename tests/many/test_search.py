@@ -98,3 +98,32 @@ def test_the_ensemble_leaves_out_bad_trials(monkeypatch):
 def test_a_bad_search_is_refused(params, message):
     with pytest.raises(ValueError, match=message):
         MLPSearch(MLPRegressor(), **params).fit(*regression())
+
+
+def test_classifiers_are_compared_by_their_log_loss_and_scored_by_accuracy(rng):
+    X = rng.normal(size=(2000, 2))
+    y = X[:, 0] + rng.logistic(size=2000) > 4
+    search = MLPSearch(MLPClassifier(**QUICK), {"l2": [1e6, 0.0], "random_state": [0]}, strategy="grid", cv=KFold(2))
+    search.fit(X, y)
+    expected = cross_val_score(MLPClassifier(refit=False, **QUICK), X, y, cv=KFold(2), scoring="neg_log_loss").mean()
+    assert search.best_params_["l2"] == 0 and search.best_score_ == pytest.approx(expected, rel=1e-5)
+    assert search.score(X, y) == np.mean(search.predict(X) == y)
+
+
+def test_listed_splits_count_rows_of_weight_zero_and_a_scorer_may_ignore_weights():
+    (X, y), scored = regression(), []
+
+    def scorer(model, X, y):
+        scored.extend(y)
+        return 0.0
+
+    cv = [(np.arange(100), np.arange(100, 150))]
+    MLPSearch(MLPRegressor(**QUICK), {"l2": [0]}, cv=cv, scoring=scorer).fit(X, y, np.arange(200) % 2)
+    assert scored == list(y[101:150:2])
+
+
+def test_the_default_searchs_ensemble_runs_its_trials_on_every_fold():
+    X, y = regression(2000)
+    ensemble = MLPSearch(MLPRegressor(**QUICK), n_trials=3).fit(X[:400], y[:400]).ensemble_
+    assert len(ensemble.estimators_) % 5 == 0
+    assert ensemble.oob_score_ == pytest.approx(ensemble.score(X[400:], y[400:]), abs=0.05)
