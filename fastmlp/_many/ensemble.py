@@ -83,7 +83,7 @@ class Ensemble(Explainable, Saveable, BaseEstimator):
         parts = self._splits(data.main, template, seed)
         kinds = [template]
         if self.estimator is None:
-            kinds = [clone(template).set_params(**params) for params in defaults.member_kinds(len(data.main.rows))]
+            kinds = [clone(template).set_params(**params) for params in defaults.MEMBER_KINDS]
         with Workers(data, self.n_jobs, self.verbose, template.verbose) as workers:
             if self.estimator is None and self.n_estimators == "auto":
                 most_kinds = defaults.most_kinds(len(data.main.rows))

@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastmlp._training.dataset import Dataset, read
 from fastmlp._training.parameters import Settings
 from fastmlp._training.progress import Fitted
 from fastmlp._training.splits import Split
-from fastmlp._training.train import refit, refit_kind, train
+from fastmlp._training.train import refit, train, wants_refit
 
 # Some rows, with their predictions from fits that neither trained nor stopped on them.
 HeldOut = tuple[Array, Array] | None
@@ -59,11 +60,10 @@ def trained(data: Data, member: Member, listener: Any = None, **changes: Any) ->
     return member._replace(fitted=fitted, predictions=predictions[0] if predictions else None)
 
 
-def refitted(data: Data, member: Member, deadline: float = math.inf, **changes: Any) -> Member:
-    """If its settings call for that. ``deadline`` is on the wall clock, which a cluster shares."""
-    settings = member.settings(**changes)
-    settings.refit = refit_kind(settings, member.split)
-    if not settings.refit:
+def refitted(data: Data, member: Member, deadline: float = math.inf, insists: bool = False) -> Member:
+    """If its settings call for that, or the caller ``insists``. ``deadline`` is on a cluster's wall clock."""
+    settings = member.settings()
+    if not wants_refit(replace(settings, refit=True) if insists else settings, member.split):
         return member
     seconds = min(deadline - time.time(), (settings.max_time or math.inf) / 2)
     fitted: Fitted = refit(

@@ -38,7 +38,7 @@ def finish(
     teams = [[first, *(next(others) for _ in splits)] for first in firsts]
     shares, held_out = _shares(data, teams, seed)
     if held_out is not None and were_chosen:  # the rows that chose them would flatter them
-        is_fair = ~np.isin(held_out[0], firsts[0].split.held_out)
+        is_fair = ~np.isin(held_out[0], np.asarray(firsts[0].split.held_out))
         held_out = (held_out[0][is_fair], held_out[1][is_fair]) if 2 * is_fair.sum() >= len(is_fair) else held_out
     members = [member for team, share in zip(teams, shares, strict=True) if share for member in team]
     return workers.map(refitted, members), shares[shares > 0].repeat(1 + len(splits)), held_out

@@ -280,7 +280,7 @@ def _on_all_rows(data: Data, task: tuple[Trial, bool, float]) -> Member | None:
             settings = member.settings(**{} if estimator.early_stopping else {"validation_split": None})
             limits = {"max_time": left} if left < (estimator.max_time or math.inf) else {}
             member = trained(data, Member(estimator, splits.usual_split(data.of(estimator), settings)), **limits)
-        return refitted(data, member, deadline, refit="continue" if estimator.refit in ("auto", "continue") else True)
+        return refitted(data, member, deadline, insists=True)
     except DivergenceError:
         return None
 

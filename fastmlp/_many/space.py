@@ -6,26 +6,36 @@ import numpy as np
 from scipy.stats import loguniform
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
-from fastmlp._training.defaults import NEED_MINIBATCHES
+from fastmlp._training.defaults import MEMBER_KINDS, NEED_MINIBATCHES
 
 MOST_GRID_POINTS = 100_000
 
 
 def default_space(estimator: Any) -> dict[str, Any]:
     space = {
-        "hidden_layer_sizes": [(width,) * depth for width in (64, 128, 192, 256) for depth in (2, 3, 4)],
+        "hidden_layer_sizes": [
+            "auto",
+            (128, 128),
+            (256, 128),
+            (256, 256),
+            (128,) * 3,
+            (192,) * 3,
+            (256,) * 3,
+            (128,) * 4,
+        ],
         "activation": ["silu", "silu", "gelu", "relu"],
-        "learning_rate_init": loguniform(0.0015, 0.008),
-        "batch_size": [64, 128, 256],
-        "weight_decay": loguniform(0.02, 0.25),
-        "l1": [0.0, 0.0, 0.0, 0.003, 0.03],
-        "l2": [0.0, 0.0, 0.0, 0.03, 0.3],
-        "dropout": [0.0, 0.03, 0.07, 0.1, 0.15, 0.25],
+        "learning_rate_init": loguniform(0.002, 0.012),
+        "batch_size": ["scaled", "scaled", 128],
+        "epsilon": ["auto", "auto", 1e-8, 1e-4, 1e-3],
+        "weight_decay": loguniform(0.03, 0.25),
+        "l1": [0.0, 0.0, 0.0, 0.03, 0.1, 0.5],
+        "l2": [0.0, 0.0, 0.0, 0.0, 0.3, 2.0],
+        "dropout": ["auto", 0.0, 0.05, 0.1, 0.2, 0.35],
     }
     if estimator.preprocess is not None:
-        space["preprocess"] = ["auto", "auto", "scale"]
+        space["preprocess"] = ["auto", "auto", "auto", "smooth", "smooth", "scale"]
     if estimator.solver == "lbfgs":
-        unused = (*NEED_MINIBATCHES, "batch_size", "learning_rate_init")
+        unused = (*NEED_MINIBATCHES, "batch_size", "learning_rate_init", "epsilon")
         return {name: values for name, values in space.items() if name not in unused}
     return space
 
@@ -40,7 +50,9 @@ def candidates(estimator: Any, space: Any, strategy: str, n_trials: int, seed: i
     if space is not None:
         return _draw(space, n_trials, seed)
     space = default_space(estimator)
-    return [{name: getattr(estimator, name) for name in sorted(space)}, *_draw(space, n_trials - 1, seed)]
+    given = {name: getattr(estimator, name) for name in sorted(space)}
+    known = [given | kind for kind in MEMBER_KINDS if kind.keys() <= space.keys()][:n_trials]
+    return [*known, *_draw(space, n_trials - len(known), seed)]
 
 
 def _draw(space: Any, count: int, seed: int) -> list[dict[str, Any]]:

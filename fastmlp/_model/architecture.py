@@ -1,5 +1,6 @@
 """A network's shape, and its initial weights."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -33,11 +34,14 @@ class Architecture(NamedTuple):
         unused = 0 if self.encoding is None else self.sizes[0] - self.encoding.n_used_inputs
         return self.n_parameters - unused * self.sizes[1]
 
+    def with_hidden(self, hidden: Sequence[int]) -> "Architecture":
+        return self._replace(sizes=(self.sizes[0], *hidden, self.sizes[-1]))
+
     def holding(self, arrays: LayerArrays) -> tuple["Architecture", LayerArrays]:
         """For a user's ``coefs_`` and ``intercepts_``: the architecture with their hidden layers, and their copies."""
         arrays = [np.array(array, self.dtype) for array in arrays]
         hidden = [array.shape[-1] if array.ndim else 0 for array in arrays[: len(arrays) // 2 - 1]]
-        assigned = self._replace(sizes=(self.sizes[0], *hidden, self.sizes[-1]))
+        assigned = self.with_hidden(hidden)
         shapes = [array.shape for array in arrays]
         if shapes != assigned.shapes or 0 in hidden:
             raise ValueError(f"coefs_ and intercepts_ have shapes {shapes}, but shapes {self.shapes} are needed.")

@@ -19,8 +19,16 @@ NEED_MINIBATCHES = (
     "average",
 )
 SMALL_TABLE = 2500  # rows
-EPSILON, EPSILON_POWER = 4e-3, 2
 WIDE_TABLE = 256  # columns
+LATE_PILOT = 12  # epochs
+FEW_EPOCHS = 8
+# Of the default ensemble. Each suits other tables, and makes other mistakes.
+MEMBER_KINDS: list[dict[str, Any]] = [
+    {},
+    {"preprocess": "smooth", "dropout": 0.15},
+    {"hidden_layer_sizes": (128, 128), "l1": 0.3},
+    {"hidden_layer_sizes": (256, 128), "activation": "relu", "dropout": 0.2, "epsilon": 1e-8},
+]
 
 
 class Problem(NamedTuple):
@@ -56,19 +64,6 @@ def continued_epochs(best_epochs: int, validation_share: float) -> int:
     return math.ceil(best_epochs * min(4 * validation_share, 1))
 
 
-def member_kinds(n_rows: int) -> list[dict[str, Any]]:
-    """The default ensemble's. Each suits other tables, and makes other mistakes."""
-    return KINDS
-
-
-KINDS: list[dict[str, Any]] = [
-    {},
-    {"preprocess": "smooth", "dropout": 0.15},
-    {"l1": 0.3},
-    {"hidden_layer_sizes": (256, 256), "dropout": 0.2, "epsilon": 1e-8},
-]
-
-
 def most_kinds(n_rows: int) -> int:
     """That run on every split. On a small table fits are cheap, and one split says little."""
     return 4 if n_rows < SMALL_TABLE else 2
@@ -83,15 +78,19 @@ def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
         return max(math.ceil(_clip(usual * steps_per_epoch, fewest_steps, most_steps) / steps_per_epoch), 2)
 
     is_small, is_wide = n_rows < SMALL_TABLE, problem.n_columns > WIDE_TABLE
-    patience = 20 if problem.pilot_epochs is None else int(_clip(2 * problem.pilot_epochs, 6, 20))
+    # A table that the pilot soon overfitted is noisy: it wants a shallower network, and more restraint.
+    pilot = problem.pilot_epochs
+    is_shallow = is_small or (pilot is not None and pilot < LATE_PILOT)
+    patience = 20 if pilot is None else int(_clip(pilot + 3, 5, 16))
+    dropout = 0.15 if is_wide or (is_small and problem.is_classification) else 0.07
     choices = {
-        "hidden_layer_sizes": (128, 128) if is_small else (256, 128) if is_wide else (128, 128, 128),
+        "hidden_layer_sizes": (256, 128) if is_wide and not is_small else (128,) * (2 if is_shallow else 3),
         "learning_rate_init": 0.002 if is_wide else _clip(1e-4 * math.sqrt(n_rows), 0.002, 0.006),
         "max_iter": epochs(200, 6000, 400_000) if parameters.early_stopping else epochs(30, 400, 100_000),
         "n_iter_no_change": epochs(patience, 400, 20_000),
-        "epsilon": 1e-8 if problem.pilot_epochs is None else EPSILON / problem.pilot_epochs**EPSILON_POWER,
+        "epsilon": 1e-8 if pilot is None else 0.004 / pilot**2,
         "weight_decay": 0.1,
-        "dropout": 0.15 if is_wide or (is_small and problem.is_classification) else 0.07,
+        "dropout": dropout if pilot is None else round(_clip(0.8 / pilot, dropout, 0.25), 3),
         "average": 0.995,
         "label_smoothing": 0.0,
         "scoring": "loss",

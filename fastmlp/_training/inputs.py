@@ -1,11 +1,13 @@
 """From a table's training rows to an untrained model, and to the examples that the core trains it on."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fastmlp._core.records import Array, Examples, Head, Source, SparseRows
 from fastmlp._model.architecture import Architecture, initial_weights
+from fastmlp._model.coding import Coding
 from fastmlp._model.model import Model
 from fastmlp._table.encoding import learn_encoding
 from fastmlp._training import label_codes, labels, relevance, targets
@@ -34,10 +36,17 @@ def head_of(data: Dataset, rows: Array | None, settings: Settings) -> Head:
     return targets.regression_head(settings, pick(data.numbers, rows), pick(data.weights, rows))
 
 
-def untrained_model(
-    data: Dataset, rows: Array | None, settings: Settings, dtype: str
-) -> tuple[Model, Source, int | None]:
-    """Learns from ``rows`` alone. Also returns the matrix to train on, and the best epochs of the pilot fit."""
+class Inputs(NamedTuple):
+    """All that the training rows decide before the layers are chosen."""
+
+    X: Source  # to train on
+    coding: Coding | None
+    linear: Architecture  # without hidden layers
+    pilot_epochs: int | None
+
+
+def learn_inputs(data: Dataset, rows: Array | None, settings: Settings, dtype: str) -> Inputs:
+    """From ``rows`` alone."""
     X, coding, encoding = data.X, None, None
     if settings.preprocess is not None:
         counts, roles = data.schema.category_counts, data.schema.roles
@@ -52,15 +61,23 @@ def untrained_model(
         encoding = learn_encoding(X, rows, weights, counts, roles, settings.preprocess, settings.is_partial)
     head = head_of(data, rows, settings)
     n_inputs = X.shape[1] if encoding is None else len(encoding.input_columns)
-    sizes = (n_inputs, *settings.hidden_layer_sizes, head.n_outputs)
-    architecture = Architecture(sizes, settings.activation, dtype, head, encoding)
-    require_training_memory(architecture, settings.batch_size, isinstance(X, SparseRows), settings.input_noise > 0)
-    found = relevance.Findings()
-    if encoding is not None and (inner := relevance.pilot_split(data, rows, settings)):
-        found = relevance.explore(architecture, examples_of(architecture, X, data, inner[0]), inner[1], settings)
-        architecture = architecture._replace(encoding=encoding._replace(gains=found.gains))
-    weights_ = initial_weights(architecture, settings.seed)
-    return Model(data.schema, coding, architecture, weights_, data.target), X, found.best_epochs
+    linear = Architecture((n_inputs, head.n_outputs), settings.activation, dtype, head, encoding)
+    if encoding is None or (inner := relevance.pilot_split(data, rows, settings)) is None:
+        return Inputs(X, coding, linear, None)
+    gains, epochs = relevance.explore(linear, examples_of(linear, X, data, inner[0]), inner[1], settings)
+    return Inputs(X, coding, linear._replace(encoding=encoding._replace(gains=gains)), epochs)
+
+
+def untrained_model(data: Dataset, inputs: Inputs, settings: Settings) -> Model:
+    architecture = inputs.linear.with_hidden(settings.hidden_layer_sizes)
+    require_training_memory(
+        architecture, settings.batch_size, isinstance(inputs.X, SparseRows), settings.input_noise > 0
+    )
+    if settings.initial_weights is None:
+        weights = initial_weights(architecture, settings.seed)
+    else:
+        architecture, weights = architecture.holding(settings.initial_weights)
+    return Model(data.schema, inputs.coding, architecture, weights, data.target)
 
 
 def examples_of(architecture: Architecture, X: Source, data: Dataset, rows: Array | None, name: str = "y") -> Examples:

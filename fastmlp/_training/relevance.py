@@ -43,7 +43,7 @@ def pilot_split(data: Dataset, rows: Array | None, settings: Settings) -> tuple[
 
 
 def explore(architecture: Architecture, training: Examples, held_out: Array, settings: Settings) -> Findings:
-    small = architecture._replace(sizes=(architecture.sizes[0], *PILOT_LAYERS, architecture.sizes[-1]))
+    small = architecture.with_hidden(PILOT_LAYERS)
     network, best_epochs = _pilot(small, training, held_out, settings)
     n_rows = min(int(SHUFFLING_WORK / (training.X.shape[1] * small.row_work)), MOST_SHUFFLED_ROWS)
     if n_rows < FEWEST_SHUFFLED_ROWS:

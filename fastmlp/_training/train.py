@@ -51,17 +51,17 @@ def train(data: Dataset, split: Split, given: Settings, start: Fitted | None = N
     if start is not None:
         state, split = resuming.where_to_resume(start, data, split, given)
         origin, is_rewound = grown(state, data, split.training, given.is_partial), state is not start
-    kind = refit_kind(given, split, start)
+    refits = wants_refit(given, split, start)
     stage = Stage(data, split, given, origin, hooks)
     fitted = None
     try:
-        fitted = stage.run(started + (allowed / 2 if kind else allowed))
+        fitted = stage.run(started + (allowed / 2 if refits else allowed))
         if start is not None and is_rewound and resuming.brings_nothing(fitted, start, data):
             progress = start.progress._replace(history=fitted.progress.history, summary=fitted.progress.summary)
             return Fitted(start.model, progress, fitted)
-        if kind and not (given.refit == "auto" and fitted.progress.summary.stop_reason == "callback"):
+        if refits and not (given.refit == "auto" and fitted.progress.summary.stop_reason == "callback"):
             stage.monitor = None  # its buffers are as large as those of the refit
-            return refit(data, split, replace(given, refit=kind), fitted, origin, started + allowed)
+            return refit(data, split, given, fitted, origin, started + allowed)
         return fitted
     except KeyboardInterrupt as error:
         if fitted is None and (stage.monitor is None or not stage.monitor.epochs):
@@ -71,14 +71,14 @@ def train(data: Dataset, split: Split, given: Settings, start: Fitted | None = N
         raise interrupted from error
 
 
-def refit_kind(given: Settings, split: Split, start: Fitted | None = None) -> bool | str:
+def wants_refit(given: Settings, split: Split, start: Fitted | None = None) -> bool:
     """Under "auto", rows that the user set aside, or that a loop of warm starts will validate on, stay unseen."""
     if not given.early_stopping or not split.validates:
         return False
     if given.refit != "auto":
-        return given.refit
+        return bool(given.refit)
     is_last_call = not given.warm_start or (start is not None and start.before_refit is not None)
-    return "continue" if split.is_ours and is_last_call and given.max_time is None else False
+    return split.is_ours and is_last_call and given.max_time is None
 
 
 class Stage:
@@ -99,19 +99,18 @@ class Stage:
             pilot_epochs=None if start is None else start.progress.summary.pilot_epochs,
         )
         settings, resolved = recipe.resolve(given, problem)
-        pilot_epochs = problem.pilot_epochs
         is_float32 = given.precision is None and (
             data.table.is_float32 if start is None else start.model.architecture.dtype == "float32"
         )
         dtype = "float64" if given.precision in (None, "float64") and not is_float32 else "float32"
 
         if start is None:
-            model, X, pilot_epochs = inputs.untrained_model(self.data, split.training, settings, dtype)
-            if pilot_epochs is not None:
-                settings, resolved = recipe.resolve(given, problem._replace(pilot_epochs=pilot_epochs))
-            if given.initial_weights is not None:
-                architecture, weights = model.architecture.holding(given.initial_weights)
-                model = replace(model, architecture=architecture, weights=weights)
+            learnt = inputs.learn_inputs(self.data, split.training, settings, dtype)
+            if learnt.pilot_epochs is not None:
+                settings, resolved = recipe.resolve(
+                    given, problem := problem._replace(pilot_epochs=learnt.pilot_epochs)
+                )
+            model, X = inputs.untrained_model(self.data, learnt, settings), learnt.X
             self.checkpoint = Checkpoint(given.seed, model.weights)
         else:
             model, self.checkpoint, X = resuming.starting_point(start, self.data, split.training, settings, dtype)
@@ -130,7 +129,7 @@ class Stage:
             resolved | {"hidden_layer_sizes": hidden},
             recipe.precision_of(settings, model.architecture, self.training),
             *chance.levels(self.training, self.validation, model.architecture.head, settings.scoring, shares),
-            pilot_epochs=pilot_epochs,
+            pilot_epochs=problem.pilot_epochs,
         )
         self.seen = resuming.seen_after(start, data, split, given)
 
@@ -239,7 +238,9 @@ def refit(
         model, X = replace(model, coding=coding), label_codes.training_matrix(coding, weighted, rows, given.seed)
     is_every_row = np.array_equal(rows, np.arange(len(whole.y)))
     examples = inputs.examples_of(model.architecture, X, weighted, None if is_every_row else rows)
-    if given.refit == "continue":
+    # Going on would take a model that peaked within a few epochs well past its peak, and starting again is cheap.
+    peaked_at_once = summary.pilot_epochs is not None and history.best_epoch < defaults.FEW_EPOCHS and origin is None
+    if given.refit == "continue" or (given.refit == "auto" and not peaked_at_once):
         start, earlier = Checkpoint(stopped.seed, stopped.predicting), History()
         settings.max_iter = epochs = defaults.continued_epochs(history.best_epoch + 1, len(validation) / len(rows))
     else:

@@ -112,7 +112,7 @@ def test_default_members_differ_in_their_inputs_and_given_ones_do_not():
 
 def test_a_losing_kind_of_member_is_given_up_and_the_score_stays_honest(monkeypatch):
     kinds = [QUICK | {"l2": 1e6}, QUICK, QUICK | {"activation": "tanh"}]
-    monkeypatch.setattr(defaults, "member_kinds", lambda _: kinds)
+    monkeypatch.setattr(defaults, "MEMBER_KINDS", kinds)
     fitted, trained = [], race.trained
     monkeypatch.setattr(
         race, "trained", lambda data, member: fitted.append(member.estimator.l2) or trained(data, member)

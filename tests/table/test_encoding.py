@@ -65,7 +65,12 @@ def test_ramps_have_a_mean_of_zero(rng):
 
 def test_a_trend_goes_on_a_little_and_then_levels_out(rng):
     x = rng.uniform(50, 60, (1500, 1))
-    near, far = MLPRegressor(random_state=0).fit(x, 3 * x[:, 0] + 0.3 * rng.normal(size=1500)).predict([[48.5], [61.5], [-1e9], [1e9]]).reshape(2, 2)
+    near, far = (
+        MLPRegressor(random_state=0)
+        .fit(x, 3 * x[:, 0] + 0.3 * rng.normal(size=1500))
+        .predict([[48.5], [61.5], [-1e9], [1e9]])
+        .reshape(2, 2)
+    )
     assert_allclose(near, [145.5, 184.5], atol=2)
     assert 100 < far[0] < 150 and 180 < far[1] < 230
 
