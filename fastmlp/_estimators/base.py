@@ -32,7 +32,8 @@ from fastmlp._training.parameters import PLAIN, RULES, Parameters, Settings
 from fastmlp._training.progress import Fitted
 from fastmlp._training.recipe import per_layer
 from fastmlp._training.splits import Split, usual_split
-from fastmlp._training.train import Hooks, Interrupted, train
+from fastmlp._training.stage import Hooks
+from fastmlp._training.train import Interrupted, train
 
 
 def takes_minibatches(model: "BaseMLP") -> bool:

@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.utils import get_tags
@@ -30,11 +29,11 @@ from fastmlp._checks import (
 from fastmlp._core.records import Array
 from fastmlp._estimators.base import BaseMLP
 from fastmlp._many.ensemble import MLPEnsembleClassifier, MLPEnsembleRegressor
-from fastmlp._many.members import Data, Member, refitted, trained
+from fastmlp._many.members import Data
 from fastmlp._many.race import Outcome, finish
 from fastmlp._many.selection import select
 from fastmlp._many.space import candidates
-from fastmlp._many.trials import Plan, Trial, bars_from, run_trial
+from fastmlp._many.trials import REFIT_COST, Plan, Trial, bars_from, on_all_rows, results_of, run_trial
 from fastmlp._many.workers import Workers
 from fastmlp._saving.saveable import public
 from fastmlp._training import splits
@@ -43,7 +42,7 @@ from fastmlp._training.divergence import DivergenceError
 FOLDS = 5  # without cv, trials are compared on the first
 KEPT_TRIALS = 32  # whose models stay in memory, for the ensemble
 TRIALS_SHARE = 0.6  # of max_time; the rest is for the winners
-REFIT_COST, FOLDS_COST = 2.5, 7  # in trials
+FOLDS_COST = 7  # in trials
 MOST_KINDS = 8  # of the trials that go on to the other folds
 
 RULES = {
@@ -192,7 +191,7 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
         kept = {index: trials[index].members for index in ([best] if goes_on else [best, *chosen])}
         if self.refit:
             tasks = [(trials[index], self.cv is None, deadline) for index in kept]
-            for index, member in zip(list(kept), workers.map(_on_all_rows, tasks), strict=True):
+            for index, member in zip(list(kept), workers.map(on_all_rows, tasks), strict=True):
                 kept[index] = kept[index] if member is None else [member]
         if goes_on:
             firsts = [trials[index].members[0] for index in chosen][:n_kinds]
@@ -203,7 +202,7 @@ class MLPSearch(MetaEstimatorMixin, BaseEstimator):
 
         ensemble = (MLPEnsembleClassifier if is_classifier(self.estimator) else MLPEnsembleRegressor)(self.estimator)
         self.ensemble_ = ensemble._assemble(workers, data, *outcome, seed, deadline)
-        self.cv_results_ = _results(points, trials)
+        self.cv_results_ = results_of(points, trials)
         self.best_index_ = sorted(trials).index(best)
         self.best_params_, self.best_score_, winner = points[best], trials[best].score, kept[best][0]
         self.best_estimator_ = winner.estimator._showing(winner.fitted)
@@ -266,42 +265,3 @@ def _no_result(trials: dict[int, Trial]) -> ValueError:
     if all(trial.status == "diverged" for trial in trials.values()):
         return DivergenceError("Every trial diverged. Search lower values of learning_rate_init, or scale the data.")
     return ValueError("scoring gave NaN for every trial. Use more rows, or another scoring.")
-
-
-def _on_all_rows(data: Data, task: tuple[Trial, bool, float]) -> Member | None:
-    """None where the trial's own models must serve."""
-    trial, has_stopped, deadline = task
-    member = trial.members[0]
-    estimator = member.estimator
-    if (left := deadline - time.time()) < REFIT_COST * trial.seconds:
-        return None
-    try:
-        if not (has_stopped and estimator.early_stopping):
-            settings = member.settings(**{} if estimator.early_stopping else {"validation_split": None})
-            limits = {"max_time": left} if left < (estimator.max_time or math.inf) else {}
-            member = trained(data, Member(estimator, splits.usual_split(data.of(estimator), settings)), **limits)
-        return refitted(data, member, deadline, insists=True)
-    except DivergenceError:
-        return None
-
-
-def _results(points: list[dict[str, Any]], trials: dict[int, Trial]) -> dict[str, Any]:
-    order = sorted(trials)
-    params, ordered = [points[index] for index in order], [trials[index] for index in order]
-    results: dict[str, Any] = {"params": params}
-    results["resolved_params"] = [
-        {name: trial.resolved.get(name, value) for name, value in point.items()}
-        for point, trial in zip(params, ordered, strict=True)
-    ]
-    for name in sorted({name for point in params for name in point}):
-        values = np.fromiter((point.get(name) for point in params), object, len(params))
-        results[f"param_{name}"] = np.ma.array(values, mask=[name not in point for point in params])
-    status, scores = np.array([trial.status for trial in ordered]), np.array([trial.score for trial in ordered])
-    comparable = np.where(np.isnan(scores) | (status == "pruned"), -np.inf, scores)
-    return results | {
-        "mean_test_score": scores,
-        "std_test_score": np.array([np.std(trial.scores or [math.nan]) for trial in ordered]),
-        "rank_test_score": rankdata(-comparable, "min").astype(int),
-        "mean_fit_time": np.array([trial.seconds / max(len(trial.scores), 1) for trial in ordered]),
-        "status": status,
-    }

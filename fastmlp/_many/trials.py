@@ -1,19 +1,21 @@
-"""One trial of a search, and the rungs at which a hopeless one is dropped."""
+"""A search's trials: one run, the rungs at which a hopeless one is dropped, its refit, and the table of all."""
 
 import math
 import time
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from fastmlp._estimators.base import score_rows
-from fastmlp._many.members import Data, HeldOut, Member, pooled, trained
+from fastmlp._many.members import Data, HeldOut, Member, pooled, refitted, trained
 from fastmlp._many.selection import cost_on
 from fastmlp._training.divergence import DivergenceError
 from fastmlp._training.monitor import EpochReport
-from fastmlp._training.splits import Split, split_within
+from fastmlp._training.splits import Split, split_within, usual_split
 
 RUNGS = (5, 15, 45, 135)  # epochs
+REFIT_COST = 2.5  # in trials
 
 # The best so far of minus the validation loss, and of the validation score.
 Standing = tuple[float, float]
@@ -96,3 +98,42 @@ def run_trial(data: Data, plan: Plan) -> Trial | None:
     was_cut = math.isfinite(plan.deadline) and any(m.fitted.progress.summary.stop_reason == "max_time" for m in members)
     status, held_out = "out_of_time" if was_cut else "finished", pooled(members, len(dataset.y))
     return Trial(status, time.time() - started, standings, scores, summary.resolved, members, held_out)
+
+
+def on_all_rows(data: Data, task: tuple[Trial, bool, float]) -> Member | None:
+    """None where the trial's own models must serve."""
+    trial, has_stopped, deadline = task
+    member = trial.members[0]
+    estimator = member.estimator
+    if (left := deadline - time.time()) < REFIT_COST * trial.seconds:
+        return None
+    try:
+        if not (has_stopped and estimator.early_stopping):
+            settings = member.settings(**{} if estimator.early_stopping else {"validation_split": None})
+            limits = {"max_time": left} if left < (estimator.max_time or math.inf) else {}
+            member = trained(data, Member(estimator, usual_split(data.of(estimator), settings)), **limits)
+        return refitted(data, member, deadline, insists=True)
+    except DivergenceError:
+        return None
+
+
+def results_of(points: list[dict[str, Any]], trials: dict[int, Trial]) -> dict[str, Any]:
+    order = sorted(trials)
+    params, ordered = [points[index] for index in order], [trials[index] for index in order]
+    results: dict[str, Any] = {"params": params}
+    results["resolved_params"] = [
+        {name: trial.resolved.get(name, value) for name, value in point.items()}
+        for point, trial in zip(params, ordered, strict=True)
+    ]
+    for name in sorted({name for point in params for name in point}):
+        values = np.fromiter((point.get(name) for point in params), object, len(params))
+        results[f"param_{name}"] = np.ma.array(values, mask=[name not in point for point in params])
+    status, scores = np.array([trial.status for trial in ordered]), np.array([trial.score for trial in ordered])
+    comparable = np.where(np.isnan(scores) | (status == "pruned"), -np.inf, scores)
+    return results | {
+        "mean_test_score": scores,
+        "std_test_score": np.array([np.std(trial.scores or [math.nan]) for trial in ordered]),
+        "rank_test_score": rankdata(-comparable, "min").astype(int),
+        "mean_fit_time": np.array([trial.seconds / max(len(trial.scores), 1) for trial in ordered]),
+        "status": status,
+    }

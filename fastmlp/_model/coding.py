@@ -32,13 +32,19 @@ class Codes:
 
     def keys_of(self, X: Array) -> Array:
         """Shape (rows, codes): the code's position, and then its two labels, in one integer."""
-        firsts, seconds = (X.take(columns, axis=1).astype(np.int64) + 1 for columns in (self.firsts, self.seconds))
-        return (np.arange(len(self.firsts)) << 2 * KEY_BITS) + (firsts << KEY_BITS) + seconds
+        firsts, seconds = X.take(self.firsts, axis=1), X.take(self.seconds, axis=1)
+        return (np.ldexp(firsts, KEY_BITS, dtype=float) + seconds).astype(np.int64) + self._keys_of_zeros
+
+    @cached_property
+    def _keys_of_zeros(self) -> Array:
+        """A label counts from one here, since the unknown one is -1."""
+        return (np.arange(len(self.firsts), dtype=np.int64) << 2 * KEY_BITS) + (1 << KEY_BITS) + 1
 
     def places_of(self, X: Array) -> Array:
         keys = self.keys_of(X)
         places = self.keys.searchsorted(keys)
-        return np.where(self.keys[places] == keys, places, len(self.keys) - 1)
+        places[self.keys.take(places) != keys] = len(self.keys) - 1
+        return places
 
     @staticmethod
     def values_of(totals: Array) -> Array:
@@ -70,7 +76,11 @@ class Coding:
         """Of each column."""
         return np.maximum.reduceat(self.positions, self.starts[:-1]) + 1
 
-    @property
+    @cached_property
+    def _first_labels(self) -> Array:
+        return self.starts[:-1] + 1
+
+    @cached_property
     def added_origins(self) -> Array:
         """The matrix's column behind each added one. A pair counts as its first."""
         return np.zeros(0, np.int64) if self.codes is None else self.codes.firsts.repeat(self.codes.width)
@@ -79,9 +89,9 @@ class Coding:
         n_rows, n_columns = X.shape
         coded = allocate_table((n_rows, n_columns + len(self.added_origins)), X.dtype)
         coded[:, :n_columns] = X
-        coded[:, self.columns] = self.positions[X.take(self.columns, axis=1).astype(np.int64) + (self.starts[:-1] + 1)]
+        coded[:, self.columns] = self.positions.take(X.take(self.columns, axis=1).astype(np.int64) + self._first_labels)
         if self.codes is not None:
-            coded[:, n_columns:] = self.codes.values[self.codes.places_of(X)].reshape(n_rows, -1)
+            coded[:, n_columns:] = self.codes.values.take(self.codes.places_of(X), axis=0).reshape(n_rows, -1)
         return coded
 
     def with_average_others(self, arrays: LayerArrays, encoding: Encoding) -> LayerArrays:

@@ -81,7 +81,7 @@ def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
     # A table that the pilot soon overfitted is noisy: it wants a shallower network, and more restraint.
     pilot = problem.pilot_epochs
     is_shallow = is_small or (pilot is not None and pilot < LATE_PILOT)
-    patience = 20 if pilot is None else int(_clip(pilot + 3, 5, 16))
+    patience = 20 if pilot is None else int(_clip(pilot + 6, 8, 20))
     dropout = 0.15 if is_wide or (is_small and problem.is_classification) else 0.07
     choices = {
         "hidden_layer_sizes": (256, 128) if is_wide and not is_small else (128,) * (2 if is_shallow else 3),

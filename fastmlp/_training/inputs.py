@@ -65,6 +65,8 @@ def learn_inputs(data: Dataset, rows: Array | None, settings: Settings, dtype: s
     if encoding is None or (inner := relevance.pilot_split(data, rows, settings)) is None:
         return Inputs(X, coding, linear, None)
     gains, epochs = relevance.explore(linear, examples_of(linear, X, data, inner[0]), inner[1], settings)
+    if epochs is not None:  # the pilot of a large table saw only some of its rows, and so overfitted sooner
+        epochs = round(epochs * max(len(data.y if rows is None else rows) / relevance.MOST_ROWS, 1) ** 0.5)
     return Inputs(X, coding, linear._replace(encoding=encoding._replace(gains=gains)), epochs)
 
 

@@ -13,6 +13,7 @@ from fastmlp._training.splits import deal
 
 MOST_UNCODED_LABELS = 12
 MOST_OUTPUTS = 8  # classes or targets that a code tells of
+MOST_CODES = 32_000  # what a key has room for
 FOLDS = 10
 MOST_PAIRS, MOST_PAIRED_COLUMNS, MOST_PAIRING_ROWS = 8, 12, 20_000
 PAIR_GAIN = 12  # in mean squared errors of one row: a useless pair gains about one
@@ -43,18 +44,17 @@ def learn_coding(data: Dataset, rows: Array | None, settings: Settings) -> Codin
     singles = columns[coding.n_inputs - 1 > MOST_UNCODED_LABELS]
     # A pair would keep alive a column that group_l1 has removed.
     pairs = [] if settings.group_l1 else _useful_pairs(data, distinct, columns, settings.seed)
-    firsts, seconds = np.array([*zip(singles, singles, strict=True), *pairs], np.int64).reshape(-1, 2).T.copy()
-    return replace(coding, codes=_tallied(firsts, seconds, data, distinct)) if len(firsts) else coding
+    pairs = [(column, column) for column in singles.tolist()] + pairs
+    if len(pairs) > MOST_CODES:
+        raise ValueError(
+            f"{len(singles):,} columns have many labels; the limit is {MOST_CODES:,}. Use preprocess='scale'."
+        )
+    return replace(coding, codes=_tallied(_empty_codes(data, distinct, pairs), data, distinct)) if pairs else coding
 
 
 def recounted(coding: Coding, data: Dataset, rows: Array) -> Coding:
     """With the same codes, from more rows."""
-    codes = coding.codes
-    return (
-        coding
-        if codes is None
-        else replace(coding, codes=_tallied(codes.firsts, codes.seconds, data, np.unique(rows), codes))
-    )
+    return coding if coding.codes is None else replace(coding, codes=_tallied(coding.codes, data, np.unique(rows)))
 
 
 def training_matrix(coding: Coding, data: Dataset, counted: Array | None, seed: int) -> Array:
@@ -79,16 +79,19 @@ def _shares(codes: Codes, data: Dataset, rows: Array) -> Array:
     )
 
 
-def _tallied(firsts: Array, seconds: Array, data: Dataset, rows: Array, like: Codes | None = None) -> Codes:
-    if like is None:
-        outputs = np.arange(min(data.numbers.shape[1], MOST_OUTPUTS))
-        if data.strata is not None:  # the commonest class follows from the others, if there are two
-            ranked = np.argsort(-np.bincount(data.strata[rows]), kind="stable")
-            outputs = ranked[1:] if len(ranked) == 2 else ranked[:MOST_OUTPUTS]
-        means = np.average(_outcomes(data, rows, outputs), axis=0, weights=pick(data.weights, rows))
-        like = Codes(firsts, seconds, outputs, means, np.zeros(0), np.zeros(0))
+def _empty_codes(data: Dataset, rows: Array, pairs: list[tuple[int, int]]) -> Codes:
+    outputs = np.arange(min(data.numbers.shape[1], MOST_OUTPUTS))
+    if data.strata is not None:  # of two classes, one tells all
+        ranked = np.argsort(-np.bincount(data.strata[rows]), kind="stable")
+        outputs = ranked[1:] if len(ranked) == 2 else ranked[:MOST_OUTPUTS]
+    means = np.average(_outcomes(data, rows, outputs), axis=0, weights=pick(data.weights, rows))
+    firsts, seconds = np.array(pairs, np.int64).reshape(-1, 2).T.copy()
+    return Codes(firsts, seconds, outputs, means, np.zeros(0), np.zeros(0))
+
+
+def _tallied(like: Codes, data: Dataset, rows: Array) -> Codes:
     X, shares, keys, totals = np.asarray(data.X)[rows], _shares(like, data, rows), [], []
-    for own, first, second in zip(like.keys_of(X).T, firsts, seconds, strict=True):
+    for own, first, second in zip(like.keys_of(X).T, like.firsts, like.seconds, strict=True):
         distinct, which, counts = np.unique(own, return_inverse=True, return_counts=True)
         # One row's target would be a training row in the model. An unknown label is many labels.
         is_kept = (counts >= 2) & (np.bincount(which, (X[:, first] < 0) | (X[:, second] < 0)) == 0)
@@ -129,8 +132,7 @@ def _useful_pairs(data: Dataset, rows: Array, columns: Array, seed: int) -> list
         return []
     if len(rows) > MOST_PAIRING_ROWS:
         rows = np.sort(np.random.default_rng(seed).choice(rows, MOST_PAIRING_ROWS, replace=False))
-    singles = _tallied(columns, columns, data, rows)
-    shares, folds = _shares(singles, data, rows), deal(data, rows, FOLDS, seed)
+    shares, folds = _shares(_empty_codes(data, rows, []), data, rows), deal(data, rows, FOLDS, seed)
     labels = {c: np.unique(np.asarray(data.X)[rows, c], return_inverse=True)[1] for c in columns}
     # One output stands for all: the first, which for classes is the commonest.
     weights, weighted = shares[:, 1], shares[:, 2]

@@ -1,6 +1,7 @@
 """A short pilot fit finds how much each column matters, so that the real one can attend to those that do."""
 
 import math
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from fastmlp._training.splits import hold_out
 
 FEWEST_ROWS, MOST_ROWS = 300, 30_000
 PILOT_LAYERS, PILOT_EPOCHS, PILOT_PATIENCE = (64, 64), 30, 3
-FEWEST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS = 20, 1500
+FEWEST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS = 100, 1500
 SHUFFLING_WORK = 3e9  # weights times rows times columns
 TYPICAL_GAIN, POWER, LOWEST_GAIN = 1.5, 0.7, 0.05
 
@@ -57,7 +58,7 @@ def explore(architecture: Architecture, training: Examples, held_out: Array, set
 
 
 def _pilot(architecture: Architecture, training: Examples, held_out: Array, given: Settings) -> tuple[Any, int | None]:
-    """Its best network, and its epochs up to that one, unless the user's max_iter cut it short."""
+    """Its best network, and its epochs up to that one, unless the user's max_iter or max_time cut it short."""
     settings = Settings(
         hidden_layer_sizes=PILOT_LAYERS,
         batch_size=int(np.clip(training.n_rows // 20, 32, 256)),
@@ -73,10 +74,11 @@ def _pilot(architecture: Architecture, training: Examples, held_out: Array, give
     learner = Learner(
         architecture, training, recipe.recipe_of(settings, training, "float32", None), start, given.n_threads
     )
-    rule = StopRule(min(PILOT_EPOCHS, given.max_iter), PILOT_PATIENCE, early_stopping=True)
+    deadline = perf_counter() + (given.max_time or math.inf) / 4
+    rule = StopRule(min(PILOT_EPOCHS, given.max_iter), PILOT_PATIENCE, early_stopping=True, deadline=deadline)
     monitor = Monitor(learner, training._replace(rows=held_out), rule, History())
     monitor.begin()
-    is_cut_short = descend(monitor, recipe.schedule_of(settings)) == "max_iter" and rule.max_epochs < PILOT_EPOCHS
+    is_cut_short = descend(monitor, recipe.schedule_of(settings)) != "n_iter_no_change" and monitor.count < PILOT_EPOCHS
     return architecture.network(learner.kept), None if is_cut_short else (monitor.best_epoch or 0) + 1
 
 
