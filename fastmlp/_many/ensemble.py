@@ -31,7 +31,7 @@ from fastmlp._training.dataset import Dataset, check_order, pick
 from fastmlp._training.parameters import nested_doc
 from fastmlp._training.targets import middle_r2
 
-USUAL_SPLITS = 5
+USUAL_MEMBERS = 5
 RULES = {
     "n_estimators": AUTO | COUNT,
     "resample": one_of("folds", "bootstrap", None) | SPLITTER,
@@ -49,7 +49,7 @@ class Ensemble(Explainable, Saveable, BaseEstimator):
     estimator : estimator or None
         The model of each member. None tries several kinds of member, and lets their held-out rows decide the mix.
     n_estimators : int or "auto"
-        "auto" is five, of each kind that is kept. A number is the count of members, which then take the kinds in
+        "auto" is five, or four or five of each kind. A number is the count of members, which then take the kinds in
         turn and weigh the same. A splitter decides the count itself.
     resample : "folds", "bootstrap", a scikit-learn splitter, or None
         Each member stops early on the rows that it leaves out. With None, all train on the same rows.
@@ -80,13 +80,14 @@ class Ensemble(Explainable, Saveable, BaseEstimator):
             raise TypeError(f"estimator must be a fastmlp.{self._member_type.__name__}; got {template!r}.")
         data = Data([template], type(self).__name__, X, y, sample_weight, groups)
         seed = seed_from(template.random_state if self.random_state is None else self.random_state)
-        parts = self._splits(data.main, template, seed)
+        is_race = self.estimator is None and self.n_estimators == "auto"
+        count, most_kinds = defaults.race_size(len(data.main.rows)) if is_race else (self.n_estimators, 1)
+        parts = self._splits(data.main, template, USUAL_MEMBERS if count == "auto" else count, seed)
         kinds = [template]
         if self.estimator is None:
             kinds = [clone(template).set_params(**params) for params in defaults.MEMBER_KINDS]
         with Workers(data, self.n_jobs, self.verbose, template.verbose) as workers:
-            if self.estimator is None and self.n_estimators == "auto":
-                most_kinds = defaults.most_kinds(len(data.main.rows))
+            if is_race:
                 return self._assemble(workers, data, *race(workers, data, kinds, parts, most_kinds, seed), seed)
             seeds = np.random.default_rng(seed).integers(2**32, size=len(parts)).tolist()
             estimators = [clone(kind).set_params(random_state=own) for kind, own in zip(cycle(kinds), seeds)]
@@ -97,8 +98,7 @@ class Ensemble(Explainable, Saveable, BaseEstimator):
     def _template(self) -> Any:
         return self._member_type() if self.estimator is None else self.estimator
 
-    def _splits(self, data: Dataset, template: Any, seed: int) -> list[splits.Split]:
-        count = USUAL_SPLITS if self.n_estimators == "auto" else self.n_estimators
+    def _splits(self, data: Dataset, template: Any, count: int, seed: int) -> list[splits.Split]:
         if self.resample == "folds":
             return splits.folds(data, count, seed)
         if self.resample == "bootstrap":

@@ -27,7 +27,9 @@ FEWEST_ROWS_TO_ADAPT = 200
 NEW_ROWS, NEIGHBOURS, POOL_CELLS = 150, 6, 100_000
 FAR_SCORE = 2.5
 LEAST_SHARE = 0.5
-GAIN = 1.0
+MEASURED_ROWS = 500
+STEEPEST = 2.0  # the power of the number of rows by which an error may fall
+NOISELESS = 0.4  # the error on training rows, over that on held-out ones, below which it is mostly not noise
 
 
 def learn_spread(
@@ -49,8 +51,8 @@ def learn_spread(
         settings = Settings(
             hidden_layer_sizes=(32, 32),
             loss="poisson",
-            max_iter=40,
-            n_iter_no_change=None,
+            max_iter=30,
+            n_iter_no_change=6,
             dropout=0.1,
             refit=False,
             max_time=seconds / 2 if math.isfinite(seconds) else None,
@@ -67,7 +69,24 @@ def learn_spread(
     is_comparable = all(data.of(member.estimator) is main and member.split.validates for member in members)
     if not is_comparable or not isinstance(main.X, np.ndarray):
         return spread
-    return spread._replace(unit=spread.unit * _remaining_share(main, members, shares, spread, seed))
+    gain = _remaining_share(main, members, shares, spread, seed) * _share_with_all_rows(main, members, typical, seed)
+    return spread._replace(unit=spread.unit * gain)
+
+
+def _share_with_all_rows(data: Dataset, members: list[Member], held_out_error: Array, seed: int) -> Array:
+    """Where a target has next to no noise, the error comes from a want of rows, and falls steeply with their number.
+
+    The sign of that is a fit that stopped early, explains nearly everything, and still errs far less on its own rows.
+    """
+    split, fitted = members[0].split, members[0].fitted
+    if not fitted.progress.summary.restored_best or split.training is None:
+        return np.ones_like(held_out_error)
+    rows = np.random.default_rng(seed).permutation(split.training)[:MEASURED_ROWS]
+    truth = data.numbers[rows]
+    own_error = np.abs(fitted.model.predict_rows(data.X, rows).reshape(truth.shape) - truth).mean(axis=0)
+    explained = 1 - (held_out_error / np.maximum(np.abs(truth - truth.mean(axis=0)).mean(axis=0), held_out_error)) ** 2
+    steepness = STEEPEST * np.maximum(1 - own_error / held_out_error / NOISELESS, 0) * explained**2
+    return np.asarray(max(len(np.unique(split.training)) / len(data.rows), 0.8) ** steepness)
 
 
 def _remaining_share(data: Dataset, members: list[Member], shares: Array, spread: Spread, seed: int) -> Array:
@@ -91,7 +110,7 @@ def _remaining_share(data: Dataset, members: list[Member], shares: Array, spread
         distances.append((mean(models, shares[team]) - whole) / np.maximum(sizes * spread.unit, 1e-300))
     scores = mean_of_present(np.minimum(spread.scores, FAR_SCORE) ** 2, spread.weights)
     removed = np.minimum(np.square(np.concatenate(distances)), FAR_SCORE**2).mean(axis=0) / np.maximum(scores, 1e-300)
-    return np.sqrt(np.maximum(1 - GAIN * removed, LEAST_SHARE**2))
+    return np.sqrt(np.maximum(1 - removed, LEAST_SHARE**2))
 
 
 def _new_rows(data: Dataset, seed: int) -> Array:

@@ -18,7 +18,7 @@ Outcome = tuple[list[Member], Array, HeldOut]
 def race(workers: Workers, data: Data, kinds: list[Any], splits: list[Split], most_kinds: int, seed: int) -> Outcome:
     seeds = np.random.default_rng(seed).integers(2**32, size=len(kinds)).tolist()
     entrants = [clone(kind).set_params(random_state=own) for kind, own in zip(kinds, seeds, strict=True)]
-    firsts = workers.map(trained, [Member(entrant, splits[0]) for entrant in entrants])
+    firsts = workers.map(_trained, [Member(entrant, splits[0]) for entrant in entrants])
     shares = _shares(data, [[first] for first in firsts], seed)[0]
     survivors = [firsts[index] for index in np.argsort(-shares, kind="stable")[:most_kinds] if shares[index]]
     return finish(workers, data, survivors, splits[1:], len(survivors) < len(firsts), seed)
@@ -34,7 +34,7 @@ def finish(
         for first in firsts
         for split in splits
     ]
-    others = iter(workers.map(trained, tasks))
+    others = iter(workers.map(_trained, tasks))
     teams = [[first, *(next(others) for _ in splits)] for first in firsts]
     shares, held_out = _shares(data, teams, seed)
     if held_out is not None and were_chosen:  # the rows that chose them would flatter them
@@ -42,6 +42,10 @@ def finish(
         held_out = (held_out[0][is_fair], held_out[1][is_fair]) if 2 * is_fair.sum() >= len(is_fair) else held_out
     members = [member for team, share in zip(teams, shares, strict=True) if share for member in team]
     return workers.map(refitted, members), shares[shares > 0].repeat(1 + len(splits)), held_out
+
+
+def _trained(data: Data, member: Member) -> Member:
+    return trained(data, member, is_hurried=True)
 
 
 def _shares(data: Data, teams: list[list[Member]], seed: int) -> tuple[Array, HeldOut]:

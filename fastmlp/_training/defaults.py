@@ -22,6 +22,7 @@ SMALL_TABLE = 2500  # rows
 WIDE_TABLE = 256  # columns
 LATE_PILOT = 12  # epochs
 FEW_EPOCHS = 8
+HURRY = 3  # epochs
 # Of the default ensemble. Each suits other tables, and makes other mistakes.
 MEMBER_KINDS: list[dict[str, Any]] = [
     {},
@@ -64,9 +65,9 @@ def continued_epochs(best_epochs: int, validation_share: float) -> int:
     return math.ceil(best_epochs * min(4 * validation_share, 1))
 
 
-def most_kinds(n_rows: int) -> int:
-    """That run on every split. On a small table fits are cheap, and one split says little."""
-    return 4 if n_rows < SMALL_TABLE else 2
+def race_size(n_rows: int) -> tuple[int, int]:
+    """The default ensemble's splits, and the most kinds that run on all. On a small table one split says little."""
+    return (5, 4) if n_rows < SMALL_TABLE else (4, 2)
 
 
 def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
@@ -81,7 +82,7 @@ def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
     # A table that the pilot soon overfitted is noisy: it wants a shallower network, and more restraint.
     pilot = problem.pilot_epochs
     is_shallow = is_small or (pilot is not None and pilot < LATE_PILOT)
-    patience = 20 if pilot is None else int(_clip(pilot + 6, 8, 20))
+    patience = 20 if pilot is None else int(_clip(pilot + 6, 8, 20)) - HURRY * parameters.is_hurried
     dropout = 0.15 if is_wide or (is_small and problem.is_classification) else 0.07
     choices = {
         "hidden_layer_sizes": (256, 128) if is_wide and not is_small else (128,) * (2 if is_shallow else 3),

@@ -171,6 +171,7 @@ class Settings(Parameters):
 
     seed: int = 0
     is_partial: bool = False
+    is_hurried: bool = False  # for one of many members, which need less patience
     n_total: float | None = None
     initial_weights: Any = None  # a user's coefs_ and intercepts_, assigned before the first fit
 

@@ -115,7 +115,7 @@ def test_a_losing_kind_of_member_is_given_up_and_the_score_stays_honest(monkeypa
     monkeypatch.setattr(defaults, "MEMBER_KINDS", kinds)
     fitted, trained = [], race.trained
     monkeypatch.setattr(
-        race, "trained", lambda data, member: fitted.append(member.estimator.l2) or trained(data, member)
+        race, "trained", lambda data, member, **_: fitted.append(member.estimator.l2) or trained(data, member)
     )
     X, y = regression(4000)
     model = MLPEnsembleRegressor(random_state=0).fit(X[:600], y[:600])
