@@ -27,6 +27,7 @@ FEWEST_ROWS_TO_ADAPT = 200
 NEW_ROWS, NEIGHBOURS, POOL_CELLS = 150, 6, 100_000
 FAR_SCORE = 2.5
 LEAST_SHARE = 0.5
+DOUBT = 0.04  # of the squared error: mixtures of rows overstate the gain a little, and too narrow is the worse fault
 MEASURED_ROWS = 500
 STEEPEST = 2.0  # the power of the number of rows by which an error may fall
 NOISELESS = 0.4  # the error on training rows, over that on held-out ones, below which it is mostly not noise
@@ -110,7 +111,7 @@ def _remaining_share(data: Dataset, members: list[Member], shares: Array, spread
         distances.append((mean(models, shares[team]) - whole) / np.maximum(sizes * spread.unit, 1e-300))
     scores = mean_of_present(np.minimum(spread.scores, FAR_SCORE) ** 2, spread.weights)
     removed = np.minimum(np.square(np.concatenate(distances)), FAR_SCORE**2).mean(axis=0) / np.maximum(scores, 1e-300)
-    return np.sqrt(np.maximum(1 - removed, LEAST_SHARE**2))
+    return np.sqrt(np.maximum(1 - np.maximum(removed - DOUBT, 0), LEAST_SHARE**2))
 
 
 def _new_rows(data: Dataset, seed: int) -> Array:
