@@ -1,4 +1,4 @@
-"""The three plots of fastmlp.plot, on scikit-learn's diabetes table."""
+"""The plots of a model's curves and weights and of a search, on scikit-learn's diabetes table."""
 
 import matplotlib.pyplot as plt
 from figure import arguments
