@@ -32,14 +32,14 @@ def test_a_linear_model_is_the_multi_task_lasso_zeros_and_all(rng, convert, sett
     assert model.loss_ == pytest.approx((np.sum((lasso.predict(X) - y) ** 2) / 2 + penalty) / len(X), rel=tolerance)
 
 
-@pytest.mark.parametrize(("strength", "most_left"), [(10, 70), (40, 40), (160, 15)])
-def test_the_defaults_find_five_columns_among_a_hundred(rng, strength, most_left):
+@pytest.mark.parametrize("strength", [10, 50, 250])
+def test_the_defaults_find_five_columns_among_a_hundred(rng, strength):
     X = rng.normal(size=(2000, 100))
     y = X[:, :5] @ [1.2, -1.0, 0.8, -0.6, 1.0] + 0.3 * rng.normal(size=len(X))
     model = MLPRegressor(group_l1=strength, random_state=0).fit(X, y)
     norms = np.sqrt(np.bincount(model.input_columns_, np.square(model.coefs_[0]).sum(axis=1)))
     assert norms[:5].min() > 5 * norms[5:].max()
-    assert np.count_nonzero(norms[5:]) <= most_left
+    assert np.count_nonzero(norms[5:]) <= 5
     assert model.score(X, y) > 0.95
 
 

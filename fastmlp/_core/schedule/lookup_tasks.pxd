@@ -131,8 +131,7 @@ cdef inline void update_chosen_labels(const Plan* plan, Step step, const Task* t
     for place in range(step.batch_rows):
         entry = chains.entries[place * plan.inputs.n_entries]
         if is_chosen(task, entry) and chains.heads[entry.row]:
-            update_rows(plan, step, task, rule, &chains, entry.row, 1,
-                        scratch + chains_scratch(plan.batch_size))
+            update_rows(plan, step, task, rule, &chains, entry.row, 1, scratch + chains_scratch(plan.batch_size))
             plan.label_clocks[entry.row] = now + 1
 
 
