@@ -88,7 +88,8 @@ def _judge(model: Any, target: float | None) -> tuple[str, str]:
     training_peak = np.nanmax(model.training_scores_)
     if target is not None and validation >= target:
         return "good", f"The validation score meets the target of {target:g}."
-    if model.stop_reason_ in CUT_SHORT and _is_still_falling(losses[~np.isnan(losses)]):
+    is_memorised = 0 <= model.training_loss_curve_[at] < NEGLIGIBLE_FALL * losses[at]
+    if model.stop_reason_ in CUT_SHORT and not is_memorised and _is_still_falling(losses[~np.isnan(losses)]):
         return "unfinished", "The validation loss was still falling."
     if target is not None:
         if training_peak - validation > target - training_peak:
