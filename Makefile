@@ -43,7 +43,7 @@ check-%: export OMP_WAIT_POLICY = passive
 check-%: export OPENBLAS_NUM_THREADS = 1
 
 check-source:
-	$(MAKE) -j1 lint demo test
+	$(MAKE) -j1 lint docs demo test
 
 $(CHECKS): check-%: $(TOOLS)/ready
 	PYTHON=$(PYTHON) TOOLS=$(TOOLS) scripts/checks/$*.sh

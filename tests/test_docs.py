@@ -36,6 +36,16 @@ def test_the_snippets_run(page, tmp_path, monkeypatch):
         plt.close("all")
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", SNIPPET.sub("", text_of(page))):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 def test_the_site_has_every_page_and_every_public_name():
     listed = text_of(ROOT / "docs" / "index.md").split()
     assert [page.name for page in PAGES[1:] if page.stem not in listed] == ["index.md"]
