@@ -22,14 +22,14 @@ from fastmlp._model.mixture import Mixture, Spread
 from fastmlp._model.model import Calibration, Model, Target
 from fastmlp._table.columns import Column
 from fastmlp._table.schema import Schema
-from fastmlp._training.progress import Checkpoint, Fitted, History, Progress, Seen, Summary
+from fastmlp._training.progress import Checkpoint, Fitted, History, Pilot, Progress, Seen, Summary
 
 # Raise it when a released record changes, and migrate the older state as version_1.py does.
 FORMAT_VERSION = 2
 
 _OF_MODELS = Architecture, Calibration, Codes, Coding, Encoding, Head, Marginals, Mixture, Model, Spread, Target
 _OF_TABLES = Schema, *get_args(Column)
-_OF_TRAINING = Checkpoint, Fitted, History, Progress, Seen, Summary
+_OF_TRAINING = Checkpoint, Fitted, History, Pilot, Progress, Seen, Summary
 RECORDS: dict[str, Any] = {record.__name__: record for record in (*_OF_MODELS, *_OF_TABLES, *_OF_TRAINING)}
 MODELS: dict[str, Any] = {}  # filled by Saveable's public subclasses
 

@@ -24,12 +24,14 @@ def from_labels(network: Any, validation: Examples, label_smoothing: float, stop
     examples, weights = _sample(network, validation)
     logits, truth = _logits(network, examples), examples.select(examples.targets)
     truth = truth == np.arange(n_outputs) if is_softmax else truth
+    doubt = 1 / (examples.n_rows + 2)  # as in Platt's method: rows without a mistake do not show certainty
     slope_prior = SLOPE_PRIOR if stopped_early else WEAK_PRIOR
     expected = np.log1p(3 * label_smoothing)  # the logarithm of the slope: smoothing leaves the logits too small
     # A rare class's bias must be free to make up for a change of slope.
     shares = (weights * truth).mean(axis=0)
     evenness = shares * n_outputs if is_softmax else 2 * np.minimum(shares, 1 - shares)
     bias_priors = BIAS_PRIOR * np.where(shares > 0, np.clip(evenness, 0.02, 1), 1)
+    truth = (1 - doubt) * truth + doubt / (n_outputs if is_softmax else 2)
 
     def objective(point: Array) -> tuple[float, Array]:
         slope, biases = np.exp(point[0]), point[1:]

@@ -16,14 +16,11 @@ RUNS = 30
 IN_ORDER = 0.9  # of the steps from one date to the next, net of those back
 
 
-def n_cells(X: Source) -> int:
-    return len(X.values) if isinstance(X, SparseRows) else X.size
-
-
 def fingerprints(X: Source, rows: Array | None) -> Array | None:
     """32 bits for each row, whatever its container. None for a table that is too large."""
     n_rows = X.shape[0] if rows is None else len(rows)
-    if n_rows > MOST_ROWS or n_cells(X) / X.shape[0] * n_rows > MOST_CELLS:
+    n_cells = len(X.values) if isinstance(X, SparseRows) else X.size
+    if n_rows > MOST_ROWS or n_cells / X.shape[0] * n_rows > MOST_CELLS:
         return None
     if isinstance(X, SparseRows):
         running = np.append(np.uint64(0), np.cumsum(_bits(X.values) * _factors(X.columns)))

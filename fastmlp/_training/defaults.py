@@ -3,7 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
+from fastmlp._core.records import Array
 from fastmlp._training.parameters import Settings
+from fastmlp._training.progress import Pilot
 
 # L-BFGS needs a smooth objective that is the same at every call.
 NEED_MINIBATCHES = (
@@ -22,6 +24,8 @@ SMALL_TABLE = 2500  # rows
 WIDE_TABLE = 256  # columns
 LATE_PILOT = 12  # epochs
 FEW_EPOCHS = 8
+TINY_TABLE = 300  # rows
+FEW_MISTAKES = 30
 HURRY = 3  # epochs
 # Of the default ensemble. Each suits other tables, and makes other mistakes.
 MEMBER_KINDS: list[dict[str, Any]] = [
@@ -36,7 +40,8 @@ class Problem(NamedTuple):
     n_rows: int  # of training
     n_columns: int
     is_classification: bool
-    pilot_epochs: int | None  # after which a small pilot network began to overfit; None without one
+    class_shares: Array | None  # of a classifier that will be stopped early and calibrated
+    pilot: Pilot | None
 
 
 def _clip(value: float, low: float, high: float) -> float:
@@ -70,6 +75,18 @@ def race_size(n_rows: int) -> tuple[int, int]:
     return (5, 4) if n_rows < SMALL_TABLE else (4, 2)
 
 
+def _smoothing(problem: Problem) -> float:
+    """Validation rows with hardly a mistake cannot curb overconfidence, so smoothing must.
+
+    Elsewhere it only blurs the ranking of the surest rows, which matters most with two classes or a rare one.
+    """
+    shares, pilot = problem.class_shares, problem.pilot
+    if shares is None:
+        return 0.0
+    is_separable = len(shares) > 2 and pilot is not None and pilot.mistakes < FEW_MISTAKES
+    return 0.03 * min(2 * float(shares.min()) * len(shares), 1) if is_separable or problem.n_rows < TINY_TABLE else 0.0
+
+
 def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
     """A value for each parameter that can be "auto"."""
     n_rows = problem.n_rows
@@ -80,7 +97,7 @@ def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
 
     is_small, is_wide = n_rows < SMALL_TABLE, problem.n_columns > WIDE_TABLE
     # A table that the pilot soon overfitted is noisy: it wants a shallower network, and more restraint.
-    pilot = problem.pilot_epochs
+    pilot = None if problem.pilot is None else problem.pilot.epochs
     is_shallow = is_small or (pilot is not None and pilot < LATE_PILOT)
     patience = 20 if pilot is None else int(_clip(pilot + 6, 8, 20)) - HURRY * parameters.is_hurried
     dropout = 0.15 if is_wide or (is_small and problem.is_classification) else 0.07
@@ -93,7 +110,7 @@ def choose(parameters: Settings, problem: Problem) -> dict[str, Any]:
         "weight_decay": 0.1,
         "dropout": dropout if pilot is None else round(_clip(0.8 / pilot, dropout, 0.25), 3),
         "average": 0.995,
-        "label_smoothing": 0.0,
+        "label_smoothing": _smoothing(problem),
         "scoring": "loss",
     }
     if parameters.solver == "lbfgs":

@@ -14,6 +14,7 @@ from fastmlp._training import label_codes, labels, relevance, targets
 from fastmlp._training.dataset import Dataset, pick
 from fastmlp._training.learner import require_training_memory
 from fastmlp._training.parameters import Settings
+from fastmlp._training.progress import Pilot
 
 
 def with_class_weights(data: Dataset, settings: Settings, basis: Dataset) -> Dataset:
@@ -42,7 +43,7 @@ class Inputs(NamedTuple):
     X: Source  # to train on
     coding: Coding | None
     linear: Architecture  # without hidden layers
-    pilot_epochs: int | None
+    pilot: Pilot | None
 
 
 def learn_inputs(data: Dataset, rows: Array | None, settings: Settings, dtype: str) -> Inputs:
@@ -64,10 +65,11 @@ def learn_inputs(data: Dataset, rows: Array | None, settings: Settings, dtype: s
     linear = Architecture((n_inputs, head.n_outputs), settings.activation, dtype, head, encoding)
     if encoding is None or (inner := relevance.pilot_split(data, rows, settings)) is None:
         return Inputs(X, coding, linear, None)
-    gains, epochs = relevance.explore(linear, examples_of(linear, X, data, inner[0]), inner[1], settings)
-    if epochs is not None:  # the pilot of a large table saw only some of its rows, and so overfitted sooner
-        epochs = round(epochs * max(len(data.y if rows is None else rows) / relevance.MOST_ROWS, 1) ** 0.5)
-    return Inputs(X, coding, linear._replace(encoding=encoding._replace(gains=gains)), epochs)
+    gains, pilot = relevance.explore(linear, examples_of(linear, X, data, inner[0]), inner[1], settings)
+    if pilot is not None:  # the pilot of a large table saw only some of its rows, and so overfitted sooner
+        unseen = max(len(data.y if rows is None else rows) / relevance.MOST_ROWS, 1)
+        pilot = pilot._replace(epochs=round(pilot.epochs * unseen**0.5))
+    return Inputs(X, coding, linear._replace(encoding=encoding._replace(gains=gains)), pilot)
 
 
 def untrained_model(data: Dataset, inputs: Inputs, settings: Settings) -> Model:

@@ -62,6 +62,13 @@ class Seen(NamedTuple):
     is_complete: bool = True  # whether they cover every row that has trained
 
 
+class Pilot(NamedTuple):
+    """How the small network that went first fared."""
+
+    epochs: int  # after which it began to overfit
+    mistakes: int  # on its held-out rows, if it is a classifier
+
+
 class Summary(NamedTuple):
     """Of the last call."""
 
@@ -73,7 +80,7 @@ class Summary(NamedTuple):
     stop_reason: str = "callback"
     n_epochs: int = 0
     restored_best: bool = False
-    pilot_epochs: int | None = None  # see defaults.Problem
+    pilot: Pilot | None = None
 
 
 class Progress(NamedTuple):

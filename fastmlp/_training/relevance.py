@@ -2,7 +2,7 @@
 
 import math
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fastmlp._training.descent import descend
 from fastmlp._training.learner import Learner
 from fastmlp._training.monitor import Monitor, StopRule
 from fastmlp._training.parameters import Settings
-from fastmlp._training.progress import Checkpoint, History
+from fastmlp._training.progress import CURVES, Checkpoint, History, Pilot
 from fastmlp._training.splits import hold_out
 
 FEWEST_ROWS, MOST_ROWS = 300, 30_000
@@ -22,11 +22,6 @@ PILOT_LAYERS, PILOT_EPOCHS, PILOT_PATIENCE = (64, 64), 30, 3
 FEWEST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS = 100, 1200
 SHUFFLING_WORK = 3e9  # weights times rows times columns
 TYPICAL_GAIN, POWER, LOWEST_GAIN = 1.5, 0.7, 0.05
-
-
-class Findings(NamedTuple):
-    gains: Array | None = None  # a factor for each column of the matrix; None where they cannot be told apart
-    best_epochs: int | None = None  # how long the pilot went on improving
 
 
 def pilot_split(data: Dataset, rows: Array | None, settings: Settings) -> tuple[Array, Array] | None:
@@ -43,22 +38,27 @@ def pilot_split(data: Dataset, rows: Array | None, settings: Settings) -> tuple[
     return None if training is None or held_out is None else (training, held_out)
 
 
-def explore(architecture: Architecture, training: Examples, held_out: Array, settings: Settings) -> Findings:
+def explore(
+    architecture: Architecture, training: Examples, held_out: Array, settings: Settings
+) -> tuple[Array | None, Pilot | None]:
+    """A factor for each column of the matrix, or None where they cannot be told apart; and how the pilot fared."""
     small = architecture.with_hidden(PILOT_LAYERS)
-    network, best_epochs = _pilot(small, training, held_out, settings)
+    network, pilot = _pilot(small, training, held_out, settings)
     n_rows = min(int(SHUFFLING_WORK / (training.X.shape[1] * small.row_work)), MOST_SHUFFLED_ROWS)
     if n_rows < FEWEST_SHUFFLED_ROWS:
-        return Findings(None, best_epochs)
+        return None, pilot
     rows = np.random.default_rng(0).permutation(held_out)[:n_rows]
     effects = _effects(network, np.asarray(training.X)[rows], training.targets[rows])
     if not (effects.any() and np.isfinite(effects).all()):
-        return Findings(None, best_epochs)
+        return None, pilot
     typical = math.sqrt(np.sum(effects**4) / np.sum(effects**2))
-    return Findings(np.maximum(TYPICAL_GAIN * (effects / typical) ** POWER, LOWEST_GAIN), best_epochs)
+    return np.maximum(TYPICAL_GAIN * (effects / typical) ** POWER, LOWEST_GAIN), pilot
 
 
-def _pilot(architecture: Architecture, training: Examples, held_out: Array, given: Settings) -> tuple[Any, int | None]:
-    """Its best network, and its epochs up to that one, unless the user's max_iter or max_time cut it short."""
+def _pilot(
+    architecture: Architecture, training: Examples, held_out: Array, given: Settings
+) -> tuple[Any, Pilot | None]:
+    """Its best network, and how it fared, unless the user's max_iter or max_time cut it short."""
     settings = Settings(
         hidden_layer_sizes=PILOT_LAYERS,
         batch_size=int(np.clip(training.n_rows // 20, 32, 256)),
@@ -79,7 +79,9 @@ def _pilot(architecture: Architecture, training: Examples, held_out: Array, give
     monitor = Monitor(learner, training._replace(rows=held_out), rule, History())
     monitor.begin()
     is_cut_short = descend(monitor, recipe.schedule_of(settings)) != "n_iter_no_change" and monitor.count < PILOT_EPOCHS
-    return architecture.network(learner.kept), None if is_cut_short else (monitor.best_epoch or 0) + 1
+    best = monitor.best_epoch or 0
+    mistakes = round((1 - monitor.epochs[best][CURVES.index("validation_scores")]) * len(held_out))
+    return architecture.network(learner.kept), None if is_cut_short else Pilot(best + 1, mistakes)
 
 
 def _effects(network: Any, X: Array, y: Array) -> Array:

@@ -16,7 +16,6 @@ from fastmlp._training.parameters import Settings
 from fastmlp._training.progress import NO_ROWS, Checkpoint, Fitted, History, Seen
 from fastmlp._training.splits import Split
 
-CHEAP_CELLS = 2**18  # a fit that holds nothing out takes fingerprints only of a table as small as this
 TOLERATED_SEEN = 0.1  # the share of a user's validation rows that may look like trained ones
 
 
@@ -82,7 +81,7 @@ def _validation_prints(data: Dataset, split: Split) -> Array:
 
 def seen_after(start: Fitted | None, data: Dataset, split: Split, given: Settings) -> Seen:
     before = Seen() if start is None else start.progress.seen
-    is_worth_it = split.validates or (not given.is_partial and copies.n_cells(data.X) <= CHEAP_CELLS)
+    is_worth_it = split.validates or (given.preprocess is not None and not given.is_partial)
     if not is_worth_it or data.fingerprints is None:
         return before._replace(is_complete=False)
     # A row on both sides repeats by chance, and says nothing of which rows have trained.

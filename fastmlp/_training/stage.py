@@ -50,7 +50,8 @@ class Stage:
             n_rows=math.ceil(given.n_total or ROWS_OF_A_STREAM) if given.is_partial else n_rows,
             n_columns=data.schema.n_columns,
             is_classification=given.is_classification,
-            pilot_epochs=None if start is None else start.progress.summary.pilot_epochs,
+            class_shares=shares if given.calibrate and given.early_stopping else None,
+            pilot=None if start is None else start.progress.summary.pilot,
         )
         settings, resolved = recipe.resolve(given, problem)
         is_float32 = given.precision is None and (
@@ -60,10 +61,8 @@ class Stage:
 
         if start is None:
             learnt = inputs.learn_inputs(self.data, split.training, settings, dtype)
-            if learnt.pilot_epochs is not None:
-                settings, resolved = recipe.resolve(
-                    given, problem := problem._replace(pilot_epochs=learnt.pilot_epochs)
-                )
+            if learnt.pilot is not None:
+                settings, resolved = recipe.resolve(given, problem := problem._replace(pilot=learnt.pilot))
             model, X = inputs.untrained_model(self.data, learnt, settings), learnt.X
             self.checkpoint = Checkpoint(given.seed, model.weights)
         else:
@@ -83,7 +82,7 @@ class Stage:
             resolved | {"hidden_layer_sizes": hidden},
             recipe.precision_of(settings, model.architecture, self.training),
             *chance.levels(self.training, self.validation, model.architecture.head, settings.scoring, shares),
-            pilot_epochs=problem.pilot_epochs,
+            pilot=problem.pilot,
         )
         self.seen = resuming.seen_after(start, data, split, given)
 

@@ -86,7 +86,7 @@ def refit(
     is_every_row = np.array_equal(rows, np.arange(len(whole.y)))
     examples = inputs.examples_of(model.architecture, X, weighted, None if is_every_row else rows)
     # Going on would take a model that peaked within a few epochs well past its peak, and starting again is cheap.
-    peaked_at_once = summary.pilot_epochs is not None and history.best_epoch < defaults.FEW_EPOCHS and origin is None
+    peaked_at_once = summary.pilot is not None and history.best_epoch < defaults.FEW_EPOCHS and origin is None
     if given.refit == "continue" or (given.refit == "auto" and not peaked_at_once):
         start, earlier = Checkpoint(stopped.seed, stopped.predicting), History()
         settings.max_iter = epochs = defaults.continued_epochs(history.best_epoch + 1, len(validation) / len(rows))

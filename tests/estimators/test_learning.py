@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -118,3 +118,10 @@ def test_probabilities_of_a_rare_class_are_calibrated(early_stopping, seed):
     assert chances.mean() == pytest.approx(outcomes.mean(), rel=0.2)
     bins = np.array_split(np.argsort(chances), 10)
     assert np.mean([abs(chances[rows].mean() - outcomes[rows].mean()) for rows in bins]) < 0.008
+
+
+@pytest.mark.parametrize(("name", "highest"), [("iris", 0.3), ("wine", 0.11), ("digits", 0.08)])
+def test_nearly_separable_classes_do_not_make_it_overconfident(name, highest):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    assert -cross_val_score(MLPClassifier(random_state=0), X, y, cv=folds, scoring="neg_log_loss").mean() < highest
