@@ -116,7 +116,7 @@ class Sampler:
 
 
 def _rows(chunk: Chunk, model: Model) -> Rows:
-    predictions = chunk.predict(model).astype(float)
+    predictions = chunk.predict_in_float64(model)
     return Rows(rows_of(chunk.matrix(model)), predictions.reshape(len(predictions), -1))
 
 

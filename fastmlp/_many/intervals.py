@@ -71,7 +71,7 @@ def learn_spread(
     if not is_comparable or not isinstance(main.X, np.ndarray):
         return spread
     gain = _remaining_share(main, members, shares, spread, seed) * _share_with_all_rows(main, members, typical, seed)
-    return spread._replace(unit=spread.unit * gain)
+    return spread._replace(scores=spread.scores * gain)
 
 
 def _share_with_all_rows(data: Dataset, members: list[Member], held_out_error: Array, seed: int) -> Array:

@@ -19,7 +19,7 @@ class Spread(NamedTuple):
 
     models: list[Model]  # of each row's error, over the mean error. Without any, one size serves all rows
     unit: Array  # for each target, the deviation at a size of one
-    scores: Array  # shape (rows, targets): the held-out errors, in deviations
+    scores: Array  # shape (rows, targets): the held-out errors in deviations, narrowed to the whole ensemble's
     weights: Array | None  # of those rows
 
     def deviations(self, chunk: Chunk, disagreement: Array) -> Array:
@@ -45,7 +45,7 @@ class Mixture(NamedTuple):
     def outputs(self, models: Sequence[Model], chunk: Chunk) -> Iterator[tuple[float, Array]]:
         """Each member's weight and predictions, one at a time."""
         for weight, model in zip(self.weights.tolist(), models, strict=True):
-            yield weight, self.for_all_classes(model, chunk.predict(model).astype(float))
+            yield weight, self.for_all_classes(model, chunk.predict_in_float64(model))
 
     def for_all_classes(self, model: Model, values: Array) -> Array:
         """Widens the last axis of a member's values, with zeros for any class that it never met."""

@@ -43,6 +43,13 @@ class Chunk:
         """Probabilities, or values in the shape of y."""
         return model.shaped(self.run(model, Output.PREDICTION))
 
+    def predict_in_float64(self, model: Model) -> Array:
+        """A row's probabilities then sum to one in that precision too, as scikit-learn's metrics expect."""
+        values = self.predict(model).astype(float)
+        if model.target.classes is not None and not model.target.is_multilabel:
+            values /= values.sum(axis=1, keepdims=True)
+        return values
+
 
 def for_rows(
     X: Any,

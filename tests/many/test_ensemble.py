@@ -92,7 +92,7 @@ def test_classifiers_disagree_more_away_from_their_data():
     splitter = ShuffleSplit(5, train_size=0.5, test_size=0.1, random_state=0)
     model = MLPEnsembleClassifier(MLPClassifier.plain(**QUICK), resample=splitter, random_state=0).fit(X, y)
     assert {len(member.classes_) for member in model.estimators_} == {4}
-    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    assert_allclose(model.predict_proba(X).sum(axis=1), 1, rtol=1e-12)
     assert model.predict_uncertainty(X * [1, 1, 30, 30, 30, 30]).mean() > 2 * model.predict_uncertainty(X).mean()
 
 
