@@ -172,7 +172,7 @@ def _score(data: Dataset, rows: Array, predictions: Array) -> float:
     """The accuracy or R2."""
     truth, weights = data.numbers[rows], pick(data.weights, rows)
     if data.target.classes is None:
-        return middle_r2(data.y[rows].astype(float), predictions, weights, data.target)
+        return middle_r2(data.exact_targets(rows), predictions, weights, data.target)
     guesses = _labels(predictions, np.arange(predictions.shape[1]), data.target.is_multilabel)
     return float(accuracy_score(truth, guesses, sample_weight=weights))
 

@@ -42,7 +42,7 @@ def learn_spread(
         return None
     rows, predictions = held_out
     errors = np.zeros(main.numbers.shape)
-    errors[rows] = np.abs(main.y[rows].astype(float) - predictions).reshape(len(rows), -1)
+    errors[rows] = np.abs(main.exact_targets(rows) - predictions.reshape(len(rows), -1))
     weights = pick(main.weights, rows)
     typical = np.maximum(mean_of_present(errors[rows], weights), 1e-300)
     errors /= typical

@@ -24,6 +24,7 @@ class Codes:
     means: Array  # of those, over all rows
     keys: Array  # sorted; see keys_of. The last is above any key, and stands for those that are not here
     totals: Array  # for each key: its rows, their weight, and the weighted sum of each centred target
+    unit: float = 1.0  # of those sums, so that they fit float32 whatever the targets' size
 
     @property
     def width(self) -> int:
@@ -124,6 +125,7 @@ class Coding:
                 codes.firsts.shape == codes.seconds.shape
                 and np.isin([codes.firsts, codes.seconds], self.columns).all()
                 and codes.totals.shape == (len(codes.keys), 2 + len(codes.outputs))
+                and 0 < codes.unit < np.inf
                 and codes.outputs.shape == codes.means.shape
                 and (np.diff(codes.keys) > 0).all()
                 and codes.keys[-1] == np.iinfo(np.int64).max

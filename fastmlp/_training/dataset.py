@@ -38,6 +38,10 @@ class Dataset:
     def strata(self) -> Array | None:
         return None if self.target.classes is None or self.target.is_multilabel else self.numbers[:, 0]
 
+    def exact_targets(self, rows: Array) -> Array:
+        """A regressor's, with any wild ones, which ``numbers`` has cut back."""
+        return targets.checked_numbers(self.y[rows], "squared_error")
+
     @cached_property
     def fingerprints(self) -> Array | None:
         return copies.fingerprints(self.X, self.kept)

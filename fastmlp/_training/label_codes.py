@@ -1,5 +1,6 @@
 """Learns a ``Coding`` from the training rows, and codes those rows so that none sees its own target."""
 
+import math
 from dataclasses import replace
 from itertools import combinations
 
@@ -75,7 +76,11 @@ def _shares(codes: Codes, data: Dataset, rows: Array) -> Array:
     """What each row adds to its key's totals."""
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows] / data.weights[rows].mean()
     return np.column_stack(
-        [np.ones(len(rows)), weights, weights[:, None] * (_outcomes(data, rows, codes.outputs) - codes.means)]
+        [
+            np.ones(len(rows)),
+            weights,
+            weights[:, None] * (_outcomes(data, rows, codes.outputs) - codes.means) / codes.unit,
+        ]
     )
 
 
@@ -84,9 +89,11 @@ def _empty_codes(data: Dataset, rows: Array, pairs: list[tuple[int, int]]) -> Co
     if data.strata is not None:  # of two classes, one tells all
         ranked = np.argsort(-np.bincount(data.strata[rows]), kind="stable")
         outputs = ranked[1:] if len(ranked) == 2 else ranked[:MOST_OUTPUTS]
-    means = np.average(_outcomes(data, rows, outputs), axis=0, weights=pick(data.weights, rows))
+    outcomes = _outcomes(data, rows, outputs)
+    means = np.average(outcomes, axis=0, weights=pick(data.weights, rows))
+    unit = 2.0 ** math.frexp(np.abs(outcomes - means).max())[1]
     firsts, seconds = np.array(pairs, np.int64).reshape(-1, 2).T.copy()
-    return Codes(firsts, seconds, outputs, means, np.zeros(0), np.zeros(0))
+    return Codes(firsts, seconds, outputs, means, np.zeros(0), np.zeros(0), unit)
 
 
 def _tallied(like: Codes, data: Dataset, rows: Array) -> Codes:

@@ -100,7 +100,8 @@ def test_codes_follow_a_naive_count(rng, is_grouped):
     groups = rng.integers(40, size=400) if is_grouped else None
     data = read(pd.DataFrame({"shop": names(level)}), y, weights, groups, SETTINGS, "test")
     rows = np.arange(300)
-    coded = label_codes.training_matrix(label_codes.learn_coding(data, rows, SETTINGS), data, rows, seed=0)
+    coding = label_codes.learn_coding(data, rows, SETTINGS)
+    coded = label_codes.training_matrix(coding, data, rows, seed=0) * [1, 1, coding.codes.unit]
     folds = np.append(splits.deal(data, rows, label_codes.FOLDS, 0), np.full(100, 99))
     assert not is_grouped or all(len(set(folds[:300][groups[:300] == group])) <= 1 for group in groups)
     weights, mean = weights / weights[:300].mean(), np.average(y[:300], weights=weights[:300])
@@ -110,6 +111,13 @@ def test_codes_follow_a_naive_count(rng, is_grouped):
         count = np.sum(is_same & (folds != folds[row] if is_grouped else np.arange(400) != row))
         code = np.sum((weights * (y - mean))[known]) / (weights[known].sum() + SHRINKAGE)
         assert_allclose(coded[row, 1:], [np.log1p(count), code], atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [2.0**-500, 2.0**500])
+def test_codes_do_not_depend_on_the_size_of_the_target(rng, size):
+    level = rng.integers(30, size=600)
+    X, y = names(level)[:, None], level + rng.normal(size=600)
+    assert_allclose(fit(X, y * size).predict(X) / size, fit(X, y).predict(X), rtol=1e-9)
 
 
 def test_only_a_pair_that_matters_gets_a_code(rng):
