@@ -21,6 +21,7 @@ FEWEST_ROWS, MOST_ROWS = 300, 30_000
 PILOT_LAYERS, PILOT_EPOCHS, PILOT_PATIENCE = (64, 64), 30, 3
 FEWEST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS = 100, 1200
 SHUFFLING_WORK = 3e9  # weights times rows times columns
+SHIFTS, CLEAR = 11, 2.0  # wrong pairings of rows and targets, and the lead over them, in their deviations
 TYPICAL_GAIN, POWER, LOWEST_GAIN = 1.5, 0.7, 0.05
 
 
@@ -44,11 +45,14 @@ def explore(
     """A factor for each column of the matrix, or None where they cannot be told apart; and how the pilot fared."""
     small = architecture.with_hidden(PILOT_LAYERS)
     network, pilot = _pilot(small, training, held_out, settings)
-    n_rows = min(int(SHUFFLING_WORK / (training.X.shape[1] * small.row_work)), MOST_SHUFFLED_ROWS)
+    rows = np.random.default_rng(0).permutation(held_out)[:MOST_SHUFFLED_ROWS]
+    X, y = np.asarray(training.X)[rows], training.targets[rows]
+    if not _has_skill(network, X, y):  # the signal may only be slow to show, as that of a checkerboard is
+        return None, None
+    n_rows = int(SHUFFLING_WORK / (X.shape[1] * small.row_work))
     if n_rows < FEWEST_SHUFFLED_ROWS:
         return None, pilot
-    rows = np.random.default_rng(0).permutation(held_out)[:n_rows]
-    effects = _effects(network, np.asarray(training.X)[rows], training.targets[rows])
+    effects = _effects(network, X[:n_rows], y[:n_rows])
     if not (effects.any() and np.isfinite(effects).all()):
         return None, pilot
     typical = math.sqrt(np.sum(effects**4) / np.sum(effects**2))
@@ -82,6 +86,13 @@ def _pilot(
     best = monitor.best_epoch or 0
     mistakes = round((1 - monitor.epochs[best][CURVES.index("validation_scores")]) * len(held_out))
     return architecture.network(learner.kept), None if is_cut_short else Pilot(best + 1, mistakes)
+
+
+def _has_skill(network: Any, X: Array, y: Array) -> bool:
+    """Whether it predicts the rows' own targets clearly better than those of other rows."""
+    pairings = (np.roll(y, shift, axis=0) for shift in range(1 + SHIFTS))
+    own, *others = (network.predict(X, Output.MEASURES, 1, targets=each)[:, 0].mean() for each in pairings)
+    return bool(own < np.mean(others) - CLEAR * np.std(others))
 
 
 def _effects(network: Any, X: Array, y: Array) -> Array:

@@ -155,3 +155,9 @@ def test_idle_columns_are_turned_down(rng):
     X = rng.normal(size=(2000, 20))
     gains = fit(X, X[:, 3] * X[:, 7] + 0.3 * rng.normal(size=2000))._fitted.model.architecture.encoding.gains
     assert gains[[3, 7]].min() > 4 * np.delete(gains, [3, 7]).max()
+
+
+def test_a_pilot_that_finds_nothing_does_not_hide_a_slow_signal(rng):
+    X = rng.normal(size=(3000, 2))
+    y = np.sin(4 * X[:, 0]) * np.sin(4 * X[:, 1])
+    assert MLPRegressor(random_state=0).fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.6
