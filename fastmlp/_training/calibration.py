@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, log_softmax, softmax
 
-from fastmlp._core.records import LOSSES, Array, Examples, Output, Source
+from fastmlp._core.records import LOSSES, Array, Examples, Output
 from fastmlp._model.model import Calibration, Model
 from fastmlp._training.evaluation import sample_of
 
@@ -50,13 +50,14 @@ def from_labels(network: Any, validation: Examples, label_smoothing: float, stop
     return Calibration(float(np.exp(-best[0])), best[1:])
 
 
-def from_teacher(network: Any, validation: Examples, teacher: Model, matrix: Source) -> Calibration:
+def from_teacher(network: Any, rows: Examples, teacher: Any) -> Calibration:
     """After a refit no unseen labels are left, so the logits get the mean and spread of the network's from before it.
 
-    A match row by row would flatten them, since the two differ most where the refit learnt something.
+    A match row by row would flatten them, since the two differ most where the refit learnt something. So would a
+    match on the held-out rows alone, of which only the refit is sure.
     """
-    examples, weights = _sample(network, validation)
-    own, wanted = _logits(network, examples), _logits(teacher.network, examples._replace(X=teacher.coded(matrix)))
+    examples, weights = _sample(network, rows)
+    own, wanted = _logits(network, examples), _logits(teacher, examples)
     if _is_softmax(network):
         own, wanted = (logits - logits.mean(axis=1, keepdims=True) for logits in (own, wanted))
         doubt = 1 - np.square(softmax(wanted, axis=1)).sum(axis=1, keepdims=True)

@@ -104,8 +104,7 @@ def refit(
     if not settings.is_classification:
         found = calibration.from_totals(raw, examples)
     elif settings.calibrate:
-        held_out = examples._replace(rows=validation)
-        found = calibration.from_teacher(raw.network, held_out, fitted.model, whole.X)
+        found = calibration.from_teacher(raw.network, examples, fitted.model.network)
     seen = resuming.seen_with_held_out(fitted.progress.seen)
     slim = fitted._replace(progress=fitted.progress._replace(checkpoint=Checkpoint(stopped.seed, stopped.predicting)))
     return Fitted(finished(model, checkpoint.predicting, found), Progress(checkpoint, history, seen, summary), slim)

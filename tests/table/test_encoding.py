@@ -130,6 +130,7 @@ def test_only_a_pair_that_matters_gets_a_code(rng):
 
 def test_codes_and_relevance_never_see_the_validation_rows(rng):
     X, y = pd.DataFrame({"shop": names(rng.integers(50, size=900)), "x": rng.normal(size=900)}), rng.normal(size=900)
+    y += 2 * X.x.to_numpy()
     # The last epoch is kept, so that the validation rows have no other say.
     epochs = iter(range(10**6))
     settings = {"validation_split": PredefinedSplit(np.repeat([-1, 0], [700, 200])), "scoring": lambda *_: next(epochs)}
