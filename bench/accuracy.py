@@ -111,11 +111,12 @@ def draw(results, path):
         ratios, times = over_catboost(part)
         for name, loss in zip(ratios, gmean(ratios), strict=True):
             ax.scatter(times[name], loss, color="0.45" if name in PEERS else "C0", s=55, zorder=3)
-            ax.annotate(LABELS.get(name, name), (times[name], loss), (0, 8), textcoords="offset points", ha="center")
+            offset = (0, 8 if name in PEERS else -15)
+            ax.annotate(LABELS.get(name, name), (times[name], loss), offset, textcoords="offset points", ha="center")
         ax.axhline(1, color="0.85")
         ax.set_title(f"{folder}: {len(ratios)} tables", parse_math=False)
         ax.set(xscale="log", xlabel="CPU time, over CatBoost's", ylabel="loss, over CatBoost's (lower is better)")
-        ax.margins(0.2, 0.18)
+        ax.margins(0.3, 0.2)
     figure.savefig(path, dpi=110)
 
 
