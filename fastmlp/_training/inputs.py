@@ -61,7 +61,7 @@ def learn_inputs(data: Dataset, rows: Array | None, settings: Settings, dtype: s
         weights = pick(data.weights, rows)
         encoding = learn_encoding(X, rows, weights, counts, roles, settings.preprocess, settings.is_partial)
     head = head_of(data, rows, settings)
-    n_inputs = X.shape[1] if encoding is None else len(encoding.input_columns)
+    n_inputs = X.shape[1] if encoding is None else encoding.n_inputs
     linear = Architecture((n_inputs, head.n_outputs), settings.activation, dtype, head, encoding)
     if encoding is None or (inner := relevance.pilot_split(data, rows, settings)) is None:
         return Inputs(X, coding, linear, None)

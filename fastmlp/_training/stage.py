@@ -133,9 +133,10 @@ class Stage:
         assert monitor is not None
         checkpoint = monitor.learner.checkpoint(rewind=monitor.restores_best or reason == "interrupted")
         has_moved = monitor.best_epoch != monitor.earlier.best_epoch
-        model = self._calibrated(checkpoint.predicting, self.validation if has_moved and self.split.is_fresh else None)
-        if self.validation is not None and has_moved and self.split.is_fresh:
-            model = with_trust(model, self.validation_data, self.validation.rows, monitor.history.rows_seen)
+        fresh = self.validation if has_moved and self.split.is_fresh else None
+        model = self._calibrated(checkpoint.predicting, fresh)
+        if fresh is not None:
+            model = with_trust(model, self.validation_data, fresh.rows, monitor.rows_seen)
         summary = self.summary._replace(
             stop_reason=reason, n_epochs=len(monitor.epochs), restored_best=monitor.restores_best
         )
