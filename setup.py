@@ -36,7 +36,7 @@ FLAGS += ["-fno-wrapv", "-fno-tree-slp-vectorize", "-Wno-unused-function"]
 BARE_OPENMP = ["-Xclang", "-fopenmp", "-Icsrc/openmp"]
 INSTRUCTION_SETS = {"baseline": []}
 if MACHINE == "x86_64":
-    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mprfchw"]
+    INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mbmi", "-mprfchw"]
     # The compiler emits bfloat16 instructions only where csrc/bfloat16.h asks for them.
     INSTRUCTION_SETS["avx512"] = [
         *INSTRUCTION_SETS["avx2"],

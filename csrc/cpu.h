@@ -25,7 +25,8 @@ static inline int system_saves(unsigned state) {
 }
 
 static inline int cpu_has_avx2(void) {
-    return system_saves(AVX_STATE) && cpu_reports(1, 0, ECX, bit_AVX | bit_FMA) && cpu_reports(7, 0, EBX, bit_AVX2);
+    return system_saves(AVX_STATE) && cpu_reports(1, 0, ECX, bit_AVX | bit_FMA) &&
+           cpu_reports(7, 0, EBX, bit_AVX2 | bit_BMI);
 }
 
 static inline int cpu_has_avx512(void) {

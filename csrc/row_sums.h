@@ -54,10 +54,22 @@ INLINE void start_sums(const int vectors, vec *sums, Band start, ptrdiff_t row) 
     }
 }
 
-INLINE void add_row(const int vectors, vec *sums, real value, Band b, ptrdiff_t row) {
+/* These sums are bound by their loads, and on Zen one through an integer register competes less with the vectors'. */
+INLINE vec broadcast(const real *from) {
+#if VECTOR_BYTES == 32 && FASTMLP_REAL_BYTES == 4
+    int32_t bits;
+    memcpy(&bits, from, sizeof(bits));
+    __asm__("" : "+r"(bits));
+    return (vec)_mm256_set1_epi32(bits);
+#else
+    return splat(*from);
+#endif
+}
+
+INLINE void add_row(const int vectors, vec *sums, vec value, Band b, ptrdiff_t row) {
     b.data += row * b.row_step;
     __asm__("" : "+r"(b.data)); /* or GCC works out each vector's address anew */
-    EACH_VECTOR sums[j] = multiply_add(splat(value), load(VECTOR_AT(b, 0)), sums[j]);
+    EACH_VECTOR sums[j] = multiply_add(value, load(VECTOR_AT(b, 0)), sums[j]);
 }
 
 /* One copy of the call for each width, so that each keeps its sums in registers. */
@@ -76,7 +88,7 @@ INLINE void add_row(const int vectors, vec *sums, real value, Band b, ptrdiff_t 
 INLINE void add_listed_band(const int vectors, const Entry *entries, ptrdiff_t count, Band b, Band start, Band c) {
     vec sums[BAND_VECTORS];
     start_sums(vectors, sums, start, 0);
-    for (ptrdiff_t i = 0; i < count; i++) add_row(vectors, sums, entries[i].value, b, entries[i].row);
+    for (ptrdiff_t i = 0; i < count; i++) add_row(vectors, sums, splat(entries[i].value), b, entries[i].row);
     EACH_VECTOR store(VECTOR_AT(c, 0), sums[j]);
 }
 
@@ -95,10 +107,10 @@ INLINE void sum_band_down(const int vectors, const real *values, real scale, rea
                           Band c) {
     vec sums[BAND_VECTORS];
     EACH_VECTOR sums[j] = splat(0);
-    for (ptrdiff_t k = 0; k < count; k++) add_row(vectors, sums, scale * values[k], b, k);
+    for (ptrdiff_t k = 0; k < count; k++) add_row(vectors, sums, splat(scale * values[k]), b, k);
     for (ptrdiff_t k = 0; k <= count; k++) {
         EACH_VECTOR store(VECTOR_AT(c, k), sums[j]);
-        if (k < count) add_row(vectors, sums, rise, b, k);
+        if (k < count) add_row(vectors, sums, splat(rise), b, k);
     }
 }
 

@@ -12,14 +12,27 @@
 #if defined(__AVX512F__)
 #define DENSEST_SKIPPED 0.3
 #elif defined(X86)
-#define DENSEST_SKIPPED 0.6
+#define DENSEST_SKIPPED 0.65
 #else
 #define DENSEST_SKIPPED 0.0
 #endif
 
 /* A block of a weight gradient is a SHORT_BAND of inputs: a longer one would leave too few blocks for many cores. */
-enum { STRETCH = 64, SHORT_BAND = BAND < 64 ? BAND : 64, LINES_PER_ROW = 8 };
-enum { PER_LINE = CACHE_LINE / sizeof(real) };
+enum { STRETCH = 64, SHORT_BAND = BAND < 64 ? BAND : 64, LINES_PER_ROW = 4 };
+enum { PER_LINE = CACHE_LINE / sizeof(real), KEPT_MARKS = 4096 };
+
+/* The marks of the last a, as far as there is room, since the next band will want the same.
+ * Whoever changes the values of a sets `of` to NULL. */
+typedef struct {
+    const real *of;
+    ptrdiff_t rows, depth;
+    uint64_t words[KEPT_MARKS + LANES];
+} Marks;
+
+/* How far apart the panels of each matrix of a Product lie. */
+typedef struct {
+    ptrdiff_t b, start, c;
+} PanelSteps;
 
 /* A bit for each lane that is not zero. NaN is not zero. */
 INLINE uint64_t nonzero_lanes(vec x) {
@@ -75,52 +88,59 @@ INLINE void prefetch_some(Lookahead *ahead) {
     for (; count; count--, line += step) prefetch((const void *)line);
 }
 
-INLINE void skip_zeros(const int vectors, const int across, const Product *p, ptrdiff_t b_panel, ptrdiff_t start_panel,
-                       ptrdiff_t rows, Lookahead *ahead) {
+INLINE void skip_zeros(const int vectors, const int across, const Product *p, PanelSteps panels, ptrdiff_t rows,
+                       Marks *marks, Lookahead *ahead) {
     const ptrdiff_t a_row = across ? 1 : p->a_row, a_step = across ? p->a_step : 1, b_step = across ? p->b_step : PANEL;
-    const Band c = {p->c, p->c_row, PANEL}, gate = {(real *)p->gate, p->c_row, PANEL};
-    Band start = {(real *)p->start, p->start_row, start_panel};
+    const Band c = {p->c, p->c_row, across ? panels.c : PANEL}, gate = {(real *)p->gate, p->c_row, PANEL};
+    const int is_marked = marks->of == p->a && marks->rows == rows && marks->depth == p->depth;
+    Band start = {(real *)p->start, p->start_row, panels.start};
+    uint64_t *words = marks->words, *spare = words + KEPT_MARKS;
+    marks->of = p->a, marks->rows = rows, marks->depth = p->depth;
     for (ptrdiff_t done = 0; done < p->depth; done += STRETCH, start = c) {
         const ptrdiff_t count = p->depth - done < STRETCH ? p->depth - done : STRETCH;
         const Finish finish = done + count == p->depth ? p->finish : STORE;
-        const Band b = {(real *)p->b + done * b_step, b_step, across ? PANEL : b_panel};
-        const real *a = p->a + done * a_step;
-        uint64_t marks[LANES];
-        for (ptrdiff_t row = 0; row < rows; row++, a += a_row) {
-            /* Marks are made well before their use, so that the end of the loop below is known early. */
-            if (row % LANES == 0 && across) mark_across(a, a_step, count, marks);
-            if (row % LANES == 0 && !across)
-                for (ptrdiff_t i = 0; i < LANES && row + i < rows; i++) marks[i] = mark_run(a + i * a_row, count);
-            vec sums[BAND_VECTORS];
-            start_sums(vectors, sums, start, row);
-            prefetch_some(ahead);
-            if (!across) { /* the elements that will be marked next, and a row of the next stretch */
-                UNROLL for (int k = 0; k < STRETCH / PER_LINE; k++) prefetch(a + LANES * a_row + k * PER_LINE);
-                if (row < STRETCH) EACH_VECTOR if (j * LANES % PER_LINE == 0) prefetch(VECTOR_AT(b, STRETCH + row));
+        const Band b = {(real *)p->b + done * b_step, b_step, across ? PANEL : panels.b};
+        for (ptrdiff_t first = 0; first < rows; first += LANES, words += words == spare ? 0 : LANES) {
+            const ptrdiff_t height = rows - first < LANES ? rows - first : LANES;
+            const real *a = p->a + done * a_step + first * a_row;
+            /* Marks are made well before their use, so that the end of the innermost loop is known early. */
+            if (!is_marked || words == spare) {
+                if (across) mark_across(a, a_step, count, words);
+                for (ptrdiff_t i = 0; i < height * !across; i++) words[i] = mark_run(a + i * a_row, count);
             }
-            for (uint64_t left = marks[row % LANES]; left; left &= left - 1) {
-                size_t k = (unsigned)__builtin_ctzll(left);
-                add_row(vectors, sums, a[k * a_step], b, k);
+            for (ptrdiff_t row = first; row < first + height; row++, a += a_row) {
+                vec sums[BAND_VECTORS];
+                start_sums(vectors, sums, start, row);
+                prefetch_some(ahead);
+                if (!across) { /* the elements of a later row */
+                    UNROLL for (int k = 0; k < STRETCH / PER_LINE; k++) prefetch(a + LANES * a_row + k * PER_LINE);
+                }
+                if (row < STRETCH && done + STRETCH + row < p->depth) /* a row of the next stretch */
+                    EACH_VECTOR if (j * LANES % PER_LINE == 0) prefetch(VECTOR_AT(b, STRETCH + row));
+                for (uint64_t left = words[row - first]; left; left &= left - 1) {
+                    size_t k = (unsigned)__builtin_ctzll(left);
+                    add_row(vectors, sums, broadcast(a + k * a_step), b, k);
+                }
+                if (finish == RECTIFY) {
+                    EACH_VECTOR sums[j] = at_least(sums[j], splat(0));
+                } else if (finish == GATE) {
+                    EACH_VECTOR sums[j] = masked(sums[j] * p->gate_scale, load(VECTOR_AT(gate, row)));
+                }
+                EACH_VECTOR store(VECTOR_AT(c, row), sums[j]);
             }
-            if (finish == RECTIFY) {
-                EACH_VECTOR sums[j] = at_least(sums[j], splat(0));
-            } else if (finish == GATE) {
-                EACH_VECTOR sums[j] = masked(sums[j] * p->gate_scale, load(VECTOR_AT(gate, row)));
-            }
-            EACH_VECTOR store(VECTOR_AT(c, row), sums[j]);
         }
     }
 }
 
-/* For BAND columns, an a_step of one, any finish but SCALE, and a b in whole panels that lie `b_panel` apart. */
-static void multiply_skipping(const Product *p, ptrdiff_t b_panel, ptrdiff_t start_panel, ptrdiff_t rows,
-                              Lookahead *ahead) {
-    skip_zeros(BAND_VECTORS, 0, p, b_panel, start_panel, rows, ahead);
+/* For BAND columns, an a_step of one, any finish but SCALE, a b in whole panels, and a row-major c. */
+static void multiply_skipping(const Product *p, PanelSteps panels, ptrdiff_t rows, Marks *marks, Lookahead *ahead) {
+    skip_zeros(BAND_VECTORS, 0, p, panels, rows, marks, ahead);
 }
 
 /* For SHORT_BAND columns, an a_row of one, and a row-major b. It reads a in whole vectors. */
-static void multiply_skipping_across(const Product *p, ptrdiff_t rows, Lookahead *ahead) {
-    skip_zeros(SHORT_BAND / LANES, 1, p, PANEL, PANEL, rows, ahead);
+static void multiply_skipping_across(const Product *p, PanelSteps panels, ptrdiff_t rows, Marks *marks,
+                                     Lookahead *ahead) {
+    skip_zeros(SHORT_BAND / LANES, 1, p, panels, rows, marks, ahead);
 }
 
 #endif

@@ -76,8 +76,10 @@ def test_each_kind_of_network_gets_its_schedule():
         (*LARGE[0], {"dropout": 0.2, "l2": 0.1}),
         ((203, 331, 277, 150, 1), 45, {"activation": "silu", "l1": 0.1, "weight_noise": 0.01, "average": 0.9}),
         ((40, 300, 300, 3), 3200, {"l2": 0.1, "group_l1": 1.0, "max_norm": 1.0}),
+        ((403, 613, 270, 2), 131, {"activation": "silu", "l2": 0.1}),  # few threads pack its factors, and many do not
+        ((403, 613, 270, 2), 131, {"dropout": 0.3}),
     ],
-    ids=["large", "ragged", "slices"],
+    ids=["large", "ragged", "slices", "packed", "packed squares"],
 )
 def test_many_threads_and_other_caches_give_the_same_bits(sizes, batch_size, options, bfloat16):
     first = fit_of(sizes, batch_size, bfloat16, extra_rows=5, **options).run()

@@ -38,6 +38,12 @@ def test_any_shape_gives_the_dense_bits(sizes, batch_size, activation, dtype):
     assert_same_bits(settings, None, X, rng.normal(size=(len(X), 2)), dtype)
 
 
+def test_a_batch_with_more_marks_than_are_kept_gives_the_dense_bits(rng):
+    X = np.maximum(rng.normal(size=(300, 1000)), 0).astype(np.float32)
+    settings = settings_of(hidden_layer_sizes=(1000, 130), activation="relu", batch_size=300, max_iter=1)
+    assert_same_bits(settings, None, X, rng.normal(size=(300, 1)), "float32")
+
+
 def test_a_table_gives_the_dense_bits(rng, dtype):
     encoding, X = random_table(rng, 90, bins=(2,) * 70, n_curves=40)
     settings = settings_of(hidden_layer_sizes=(140, 130), activation="relu", batch_size=70)
@@ -55,6 +61,10 @@ def is_finite_despite_infinity(product, density):
         X[:, is_dead], arrays[0][-1] = 0, np.inf
     elif product == "backward":
         arrays[1][:, is_dead] = -np.inf
+    elif product == "gradient by inputs":
+        X[:, is_dead], arrays[1][:] = 0, np.inf  # the first delta is then infinite, and has no zeros
+        fit.live.weights.assign(arrays)
+        return np.isfinite(fit.run().live.weights.arrays()[0][is_dead]).all()
     else:
         arrays[0][:, is_dead], arrays[0][0], X[0, 0] = -1, -1e-3, np.inf  # it switches off every unit of that row
     fit.live.weights.assign(arrays)
@@ -63,7 +73,7 @@ def is_finite_despite_infinity(product, density):
     return np.isfinite(fit.run().live.weights.arrays()[0]).all()
 
 
-@pytest.mark.parametrize("product", ["forward", "backward", "gradient"])
+@pytest.mark.parametrize("product", ["forward", "backward", "gradient", "gradient by inputs"])
 def test_the_count_of_zeros_chooses_the_path(product):
     if not _core.engine().tune()["densest_skipped"]:
         pytest.skip("this instruction set never skips zeros")

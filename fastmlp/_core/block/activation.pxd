@@ -1,7 +1,8 @@
 # Activation functions and their derivatives.
 
 from .layout cimport BLOCK_ROWS, Matrix
-from .simd cimport LANES, at_least, load, normal_cdf, splat, store, vec, vec_exp, vec_expm1, where_less
+from .noise cimport dropped
+from .simd cimport at_least, load, normal_cdf, splat, store, vec, vec_exp, vec_expm1, where_less
 
 
 # In the order of ACTIVATIONS in records.py. The tile itself applies RELU, while the sums are in registers.
@@ -54,20 +55,40 @@ cdef inline vec activate(Activation kind, vec z, vec power, vec* slope) noexcept
     return value
 
 
-cdef inline void activate_block(Activation kind, Matrix values, Matrix slopes, Py_ssize_t rows,
-                                Py_ssize_t columns) noexcept nogil:
-    """Activates at most BLOCK_ROWS rows in place. `slopes`, if present, receives the derivative.
-
-    The exponentials have a loop of their own: the processor overlaps short chains of operations better than long ones.
-    """
+cdef inline void activate_as(Activation kind, Matrix values, Matrix slopes, Py_ssize_t rows,
+                             const vec* scales) noexcept nogil:
+    """The exponentials have a loop of their own: a processor overlaps short chains of operations better than long."""
     cdef vec[BLOCK_ROWS] powers
-    cdef Py_ssize_t row, column
-    cdef vec slope
-    for column from 0 <= column < columns by LANES:
-        for row in range(rows):
-            powers[row] = exponential(kind, load(values.data + row * values.stride + column))
-        for row in range(rows):
-            store(values.data + row * values.stride + column,
-                  activate(kind, load(values.data + row * values.stride + column), powers[row], &slope))
-            if slopes.data != NULL:
-                store(slopes.data + row * slopes.stride + column, slope)
+    cdef Py_ssize_t row
+    cdef vec value, slope
+    for row in range(rows):
+        powers[row] = exponential(kind, load(values.data + row * values.stride))
+    for row in range(rows):
+        value = activate(kind, load(values.data + row * values.stride), powers[row], &slope)
+        if scales != NULL:
+            value, slope = dropped(value, scales[row]), slope * scales[row]
+        store(values.data + row * values.stride, value)
+        if slopes.data != NULL:
+            store(slopes.data + row * slopes.stride, slope)
+
+
+cdef inline void activate_column(Activation kind, Matrix values, Matrix slopes, Py_ssize_t rows,
+                                 const vec* scales) noexcept nogil:
+    """Activates one vector of at most BLOCK_ROWS rows in place, and applies dropout's `scales` if there are any.
+
+    `slopes`, if present, receives the derivative. A constant kind lets the compiler make loops without branches.
+    """
+    if kind == SILU:
+        activate_as(SILU, values, slopes, rows, scales)
+    elif kind == GELU:
+        activate_as(GELU, values, slopes, rows, scales)
+    elif kind == TANH:
+        activate_as(TANH, values, slopes, rows, scales)
+    elif kind == LOGISTIC:
+        activate_as(LOGISTIC, values, slopes, rows, scales)
+    elif kind == LEAKY_RELU:
+        activate_as(LEAKY_RELU, values, slopes, rows, scales)
+    elif kind == RELU or kind == IDENTITY:
+        activate_as(IDENTITY, values, slopes, rows, scales)
+    else:
+        activate_as(kind, values, slopes, rows, scales)

@@ -151,9 +151,9 @@ cdef inline void perturb_inputs(const Inputs* inputs, Py_ssize_t place, InputKey
     cdef Entry* entries = entries_at(inputs, place)
     if is_sparse(inputs):
         sparse_row_at(inputs, place).dropout_key = key
-    dropout_row(inputs.dropout, key, 0, inputs.n_head, values, values, NULL, NULL)
+    dropout_row(inputs.dropout, key, 0, inputs.n_head, values, values, NULL)
     values += padded(inputs.n_head)
-    dropout_row(inputs.dropout, key, inputs.tail_row, inputs.n_tail, values, values, NULL, NULL)
+    dropout_row(inputs.dropout, key, inputs.tail_row, inputs.n_tail, values, values, NULL)
     for i in range(inputs.n_entries):
         entries[i] = dropped_out(entries[i], inputs.dropout, key)
 

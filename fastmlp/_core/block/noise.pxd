@@ -36,16 +36,19 @@ cdef inline vec kept_scale(Dropout dropout, uint64_t row_key, Py_ssize_t unit) n
     return where_less(uniform(row_key, unit), splat(dropout.rate), splat(0), splat(dropout.scale))
 
 
+cdef inline vec dropped(vec value, vec scale) noexcept nogil:
+    """A dropped unit is zero even if it was infinite."""
+    return masked(value * scale, scale)
+
+
 cdef inline void dropout_row(Dropout dropout, uint64_t row_key, Py_ssize_t first_unit, Py_ssize_t count,
-                             const real* values, real* out, real* slopes, uint8_t* mask) noexcept nogil:
-    """The forward pass. It records its draw for the backward pass in `slopes` or `mask`, where present."""
+                             const real* values, real* out, uint8_t* mask) noexcept nogil:
+    """The forward pass. It records its draw for the backward pass in `mask`, if that is present."""
     cdef Py_ssize_t i
     cdef vec scale
     for i from 0 <= i < count by LANES:
         scale = kept_scale(dropout, row_key, first_unit + i)
-        store(out + i, masked(load(values + i) * scale, scale))
-        if slopes != NULL:
-            store(slopes + i, load(slopes + i) * scale)
+        store(out + i, dropped(load(values + i), scale))
         if mask != NULL:
             store_mask(mask + i, scale)
 

@@ -2,14 +2,14 @@
 
 from libc.stdint cimport uint64_t
 
-from .activation cimport RELU, Activation, activate_block
+from .activation cimport RELU, Activation, activate_column
 from .inputs cimport Inputs, add_lookups
 from .layout cimport BLOCK_ROWS, Columns, Layer, Matrix, Rows, ceil_div, corner, padded, panel_width, weight_offset
-from .noise cimport Dropout, dropout_row
+from .noise cimport Dropout, kept_scale
 from .pack cimport pair_columns, pair_rows, transpose
 from .simd cimport (
-    BAND, GATE, LANES, PANEL, RECTIFY, SCALE, STORE, Lookahead, Product, expect, lane_sum, load, multiply,
-    multiply_skipping, real, sampled_density, splat, store, subkey, vec,
+    BAND, GATE, LANES, PANEL, RECTIFY, SCALE, STORE, Lookahead, Marks, PanelSteps, Product, expect, lane_sum, load,
+    multiply, multiply_skipping, real, sampled_density, splat, store, subkey, vec,
 )
 
 
@@ -35,6 +35,7 @@ cdef struct Stage:
     bint is_wide  # its weights outweigh a batch, so a few threads will share its columns instead of the rows
     bint prefetches  # a small network stays in cache, and would only pay for it
     bint is_banded  # its gradient's blocks are bands of inputs, so that the zeros of its delta can be skipped
+    Py_ssize_t group_rows  # of weights, whose gradient is found for every column before that of the next rows
     double densest_skipped  # the share of a product's left operand up to which its zeros are skipped
     Activation activation
     Dropout dropout
@@ -58,18 +59,19 @@ cdef inline bint needs_finish(const Stage* stage) noexcept nogil:
 
 cdef inline void finish_block(const Stage* stage, Rows rows, Py_ssize_t column, Py_ssize_t width,
                               uint64_t key) noexcept nogil:
-    """Applies the activation and dropout."""
-    cdef Matrix out = corner(stage.outputs, rows.first, column), slopes = Matrix(NULL, 0)
-    cdef Py_ssize_t row
-    cdef real* values
-    if stage.activation != RELU:
-        slopes = corner(stage.delta, rows.first, column)
-        activate_block(stage.activation, out, slopes, rows.count, width)
-    if stage.dropout.rate != 0:
-        for row in range(rows.count):
-            values = out.data + row * out.stride
-            dropout_row(stage.dropout, subkey(key, rows.first_place + row), column, width, values, values,
-                        corner(slopes, row, 0).data, NULL)
+    """Applies the activation and dropout to at most BLOCK_ROWS rows."""
+    cdef Matrix slopes = Matrix(NULL, 0) if stage.activation == RELU else stage.delta
+    cdef Dropout dropout = stage.dropout
+    cdef Py_ssize_t n_drawn = rows.count if dropout.rate != 0 else 0, row, unit
+    cdef uint64_t[BLOCK_ROWS] keys
+    cdef vec[BLOCK_ROWS] scales
+    for row in range(n_drawn):
+        keys[row] = subkey(key, rows.first_place + row)
+    for unit from column <= unit < column + width by LANES:
+        for row in range(n_drawn):
+            scales[row] = kept_scale(dropout, keys[row], unit)
+        activate_column(stage.activation, corner(stage.outputs, rows.first, unit), corner(slopes, rows.first, unit),
+                        rows.count, &scales[0] if n_drawn else NULL)
 
 
 cdef inline void pair_up(const Stage* stage, Matrix values, Py_ssize_t columns, Matrix across,
@@ -138,13 +140,15 @@ cdef inline Py_ssize_t forward_bands(const Stage* stage, Product product, Rows r
     """Takes as many whole bands as there are, skipping zeros. Returns the first column that is left."""
     cdef const Layer* layer = &stage.layer
     cdef Py_ssize_t column = columns.first, panel_step = (layer.fan_in + 1) * PANEL, row
+    cdef PanelSteps panels = PanelSteps(panel_step, panel_step if stage.lookups == NULL else PANEL, PANEL)
     cdef Lookahead ahead
-    ahead.count = 0
+    cdef Marks marks
+    ahead.count, marks.of = 0, NULL
     while column + BAND <= columns.end:
         product.b = stage.weights + weight_offset(layer, 0, column)
         product.c = corner(stage.outputs, rows.first, column).data
         product.start = product.b + layer.fan_in * PANEL if stage.lookups == NULL else product.c
-        multiply_skipping(&product, panel_step, panel_step if stage.lookups == NULL else PANEL, rows.count, &ahead)
+        multiply_skipping(&product, panels, rows.count, &marks, &ahead)
         for row from 0 <= row < rows.count * needs_finish(stage) by BLOCK_ROWS:
             finish_block(stage, Rows(rows.first + row, min(<Py_ssize_t>BLOCK_ROWS, rows.count - row),
                                      rows.first_place + row), column, BAND, key)
@@ -251,6 +255,8 @@ cdef inline void backward(const Stage* stage, const Stage* below, Rows rows, Col
     cdef Py_ssize_t unit = units.first, width, later
     cdef Lookahead ahead
     cdef Product product
+    cdef Marks marks
+    marks.of = NULL
     product.paired = stage.pairs.weights_across != NULL
     product.depth = ceil_div(layer.fan_out, 2) if product.paired else layer.fan_out
     product.a = delta.data
@@ -279,7 +285,7 @@ cdef inline void backward(const Stage* stage, const Stage* below, Rows rows, Col
         product.c = corner(below.delta, rows.first, unit).data
         product.gate = corner(below.outputs, rows.first, unit).data
         if width == BAND:
-            multiply_skipping(&product, layer.fan_out * PANEL, 0, rows.count, &ahead)
+            multiply_skipping(&product, PanelSteps(layer.fan_out * PANEL, 0, PANEL), rows.count, &marks, &ahead)
         else:
             multiply(&product, rows.count, width, &ahead)
         unit += width

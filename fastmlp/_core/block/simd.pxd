@@ -103,10 +103,17 @@ cdef extern from "skipping.h" nogil:
     enum:
         BAND
         SHORT_BAND
+        STRETCH
         BAND_VECTORS
+
+    ctypedef struct Marks:
+        const real* of
+
+    ctypedef struct PanelSteps:
+        Py_ssize_t b, start, c
 
     double sampled_density(const real* values, Py_ssize_t stride, Py_ssize_t rows, Py_ssize_t columns,
                            Py_ssize_t sampled)
-    void multiply_skipping(const Product* product, Py_ssize_t b_panel, Py_ssize_t start_panel, Py_ssize_t rows,
-                           Lookahead* ahead)
-    void multiply_skipping_across(const Product* product, Py_ssize_t rows, Lookahead* ahead)
+    void multiply_skipping(const Product* product, PanelSteps panels, Py_ssize_t rows, Marks* marks, Lookahead* ahead)
+    void multiply_skipping_across(const Product* product, PanelSteps panels, Py_ssize_t rows, Marks* marks,
+                                  Lookahead* ahead)

@@ -102,20 +102,34 @@ cdef inline void move_average(real gain, bint keeps_zeros, vec weight, real* ave
     store(average, masked(mean, vec_abs(weight)) if keeps_zeros else mean)
 
 
-cdef inline void update_as_by_default(Rule rule, Py_ssize_t count, const real* gradients, State state,
-                                      Py_ssize_t ahead) noexcept nogil:
-    """Adam with an average and no penalty, in a loop without branches. It prefetches `ahead` of itself."""
-    cdef Py_ssize_t i
-    cdef vec weight, step_size
-    for i from 0 <= i < count by LANES:
-        prefetch_to_write(state.weights + i + ahead)
-        prefetch_to_write(state.first + i + ahead)
-        prefetch_to_write(state.second + i + ahead)
-        prefetch_to_write(state.average + i + ahead)
-        weight = rule.retained * load(state.weights + i)
-        weight -= adam_move(&rule, load(gradients + i), state.first + i, state.second + i, &step_size)
-        store(state.weights + i, weight)
-        move_average(rule.average_gain, False, weight, state.average + i)
+cdef inline void add_penalty(Tally* tally, const Rule* rule, vec squares, vec magnitudes) noexcept nogil:
+    if tally.sums != NULL:
+        tally.sums[0] += tally.rows * lane_sum(0.5 * squares * rule.l2 + magnitudes * rule.l1)
+        tally.sums += 1
+
+
+cdef inline void update_by_adam(Rule rule, Py_ssize_t count, const real* gradients, State state, Tally tally,
+                                Py_ssize_t ahead) noexcept nogil:
+    """update_weights for Adam without L1, in a loop that keeps the divider busy. It may prefetch `ahead` of itself."""
+    cdef Py_ssize_t first, i
+    cdef vec weight, squares, step_size
+    for first from 0 <= first < count by tally.strip:
+        squares = splat(0)
+        for i from first <= i < min(first + tally.strip, count) by LANES:
+            if ahead:
+                prefetch_to_write(state.weights + i + ahead)
+                prefetch_to_write(state.first + i + ahead)
+                prefetch_to_write(state.second + i + ahead)
+                if state.average != NULL:
+                    prefetch_to_write(state.average + i + ahead)
+            weight = load(state.weights + i)
+            squares += weight * weight
+            weight = rule.retained * weight - adam_move(&rule, load(gradients + i) + rule.l2 * weight, state.first + i,
+                                                        state.second + i, &step_size)
+            store(state.weights + i, weight)
+            if state.average != NULL:
+                move_average(rule.average_gain, False, weight, state.average + i)
+        add_penalty(&tally, &rule, squares, splat(0))
 
 
 cdef inline void update_weights(Rule rule, Py_ssize_t count, const real* gradients, State state,
@@ -145,9 +159,7 @@ cdef inline void update_weights(Rule rule, Py_ssize_t count, const real* gradien
             store(state.weights + i, weight)
             if state.average != NULL:
                 move_average(rule.average_gain, rule.proximal, weight, state.average + i)
-        if tally.sums != NULL:
-            tally.sums[0] += tally.rows * lane_sum(0.5 * squares * rule.l2 + magnitudes * rule.l1)
-            tally.sums += 1
+        add_penalty(&tally, &rule, squares, magnitudes)
 
 
 cdef inline void add_compensated(Py_ssize_t count, const real* values, real* totals, real* lost) noexcept nogil:

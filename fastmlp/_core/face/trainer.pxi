@@ -7,9 +7,10 @@ from .block.layout cimport BLOCK_ROWS
 from .block.noise cimport FOR_SHUFFLE, noise_key
 from .block.passes cimport Pairs
 from .block.shuffle cimport shuffle_of
-from .block.simd cimport BAND, HAS_PAIRS
+from .block.simd cimport BAND, HAS_PAIRS, SHORT_BAND
 from .block.update cimport ADAM, LBFGS
-from .schedule.division cimport count_slices, is_banded, is_lazy, is_wide
+from .schedule.division cimport TALLEST_BLOCK, count_slices, is_banded, is_lazy, is_wide, rows_of_group
+from .schedule.factors cimport packing_size
 from .schedule.lookup_tasks cimport chains_scratch
 from .schedule.plan cimport LAZY_STEPS, Noise, Penalties, Slot
 from .schedule.slices cimport buffer_rows
@@ -19,6 +20,7 @@ from .schedule.team cimport seconds_now
 from fastmlp._core.records import bfloat16_layers
 
 cdef enum:
+    MOST_PACKED_BYTES = 4 << 20  # for each thread
     SCRATCH_GAP = 4096  # keeps one core's prefetcher out of the next one's scratch
 
 
@@ -78,10 +80,13 @@ cdef class Trainer:
             self.lay_out_pairs(paired)
         for i in range(plan.n_layers):
             plan.stages[i].is_banded = is_banded(plan.stages + i)
+            plan.stages[i].group_rows = rows_of_group(plan, plan.stages + i)
+            plan.packing_size = max(plan.packing_size, packing_size(plan.stages + i, plan.batch_size))
+        plan.packing_size = row_stride(min(plan.packing_size, <Py_ssize_t>(MOST_PACKED_BYTES // sizeof(real))))
         plan.slots = <Slot*>allocate(self.memory, plan.batch_size * sizeof(Slot))
-        plan.scratch_size = row_stride(max(
-            max(network.widest_layer * BAND, 2 * (max(<int>BAND, <int>BLOCK_ROWS) + 1) * PANEL), lookup_scratch,
-            reading_scratch(plan.inputs.encoding), loss_scratch(&plan.loss))) + SCRATCH_GAP
+        plan.scratch_size = SCRATCH_GAP + plan.packing_size + row_stride(max(
+            max(network.widest_layer * BAND, 2 * (TALLEST_BLOCK + 1) * SHORT_BAND), lookup_scratch,
+            reading_scratch(plan.inputs.encoding), loss_scratch(&plan.loss)))
 
     cdef real* reals(self, Py_ssize_t count) except NULL:
         return <real*>allocate(self.memory, count * sizeof(real))

@@ -11,7 +11,7 @@ from ..block.passes cimport Stage
 from ..block.simd cimport PANEL, real, subkey
 from ..block.update cimport (
     ADAM, LBFGS, Rule, State, Tally, add_compensated, cap_norm, cap_norms, follow_average, unpenalised_rule,
-    update_as_by_default, update_weights,
+    update_by_adam, update_weights,
 )
 from .plan cimport RAMPS, STRIP_ROWS, Plan, Step, Task
 
@@ -110,10 +110,10 @@ cdef inline void apply_gradient(const Plan* plan, Step step, const Task* block, 
         return
     if settles_later(plan, block):
         weights.average = biases.average = NULL
-    if rule.solver == ADAM and weights.average != NULL and not is_penalised:
+    if rule.solver == ADAM and rule.l1 == 0:
         # No tile runs beside a task of lookups to fetch its next panel.
-        update_as_by_default(rule[0], size, gradient, weights,
-                             (plan.stages.layer.fan_in + 1) * PANEL if block.kind >= RAMPS else 0)
+        update_by_adam(rule[0], size, gradient, weights, Tally(sums, strip, step.batch_rows),
+                       (plan.stages.layer.fan_in + 1) * PANEL if block.kind >= RAMPS else 0)
     else:
         update_weights(rule[0], size, gradient, weights, Tally(sums, strip, step.batch_rows))
     if block.n_biases:

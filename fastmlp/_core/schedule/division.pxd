@@ -11,10 +11,12 @@ from ..block.simd cimport CACHE_LINE, DENSEST_SKIPPED, LANES, PANEL, SHORT_BAND,
 from ..block.update cimport LBFGS
 from .grids cimport FEWEST_SHARED
 from .plan cimport LABELS, LAZY_LABELS, PRODUCT, RAMPS, SCATTERED, STRIP_ROWS, Plan, Task, TaskKind, Tasks
+from .slices cimport CHUNK_ROWS
 
 
 cdef enum:
-    WIDEST_GROUP = 128  # columns, so that a few threads' tasks are still the columns that each took forward
+    TALLEST_BLOCK = 96
+    BLOCK_VALUES = 1536  # at most, so that a block and its optimiser's state fit in L1
     FEW_THREADS = 4
     FEWEST_BLOCKS = 6  # for each of many threads, so that whole blocks make even shares
     FEWEST_SLICE_ROWS = 24
@@ -65,16 +67,17 @@ cdef inline bint is_banded(const Stage* stage) noexcept:
 
 
 cdef inline Py_ssize_t most_block_rows(const Plan* plan, int n_threads) noexcept:
-    cdef Py_ssize_t rows = max(<int>SHORT_BAND, <int>BLOCK_ROWS)
-    if n_threads > FEW_THREADS:
-        rows = min(rows, plan.n_weights // (n_threads * FEWEST_BLOCKS * PANEL))
-    return max(rows // STRIP_ROWS, 1) * STRIP_ROWS
+    """Tall blocks spare a small batch their overhead, and short ones make even shares."""
+    cdef Py_ssize_t rows = plan.n_weights // (n_threads * FEWEST_BLOCKS * PANEL) // STRIP_ROWS * STRIP_ROWS
+    return min(max(rows, <int>SHORT_BAND if n_threads <= FEW_THREADS else <int>STRIP_ROWS), <int>TALLEST_BLOCK)
 
 
 cdef inline Py_ssize_t rows_of_block(const Stage* stage, const TaskList* found) noexcept:
     """A layer narrower than a vector takes its gradient transposed, a panel of inputs at a time."""
-    cdef Py_ssize_t rows = <Py_ssize_t>PANEL if stage.layer.fan_out < LANES else <Py_ssize_t>BLOCK_ROWS
-    return min(<Py_ssize_t>SHORT_BAND if stage.is_banded else rows, found.most_rows)
+    if stage.is_banded or stage.layer.fan_out < LANES:
+        return min(<int>SHORT_BAND if stage.is_banded else <int>PANEL, found.most_rows)
+    cdef Py_ssize_t rows = min(<int>BLOCK_VALUES // PANEL, found.most_rows)
+    return rows if rows < BLOCK_ROWS else rows // BLOCK_ROWS * BLOCK_ROWS  # in whole tiles
 
 
 cdef inline bint is_lazy(const Plan* plan, Py_ssize_t column) noexcept:
@@ -116,16 +119,24 @@ cdef inline Py_ssize_t depth_of(const Plan* plan, const Stage* stage) noexcept:
     return plan.batch_size if stage.pairs.weights_across == NULL else ceil_div(plan.batch_size, 2)
 
 
+cdef inline Py_ssize_t rows_of_group(const Plan* plan, const Stage* stage) noexcept:
+    """Their inputs fill half of L2. With one group, a thread's tasks are the columns that it took forward."""
+    cdef Py_ssize_t depth = depth_of(plan, stage) if plan.n_slices == 1 else min(depth_of(plan, stage), <int>CHUNK_ROWS)
+    cdef Py_ssize_t rows = round_up(ceil_div(plan.l2_bytes // 2, depth * sizeof(real)), TALLEST_BLOCK)
+    return stage.layer.fan_in if stage.is_wide or stage.is_banded else min(rows, stage.layer.fan_in)
+
+
 cdef inline Py_ssize_t tallies_of_panel(const Run* run) noexcept:
     """In whole cache lines."""
     return round_up(ceil_div(run.end - run.first, STRIP_ROWS), CACHE_LINE // sizeof(double))
 
 
-cdef inline void list_block(const Plan* plan, const Run* run, Py_ssize_t row, Py_ssize_t column,
+cdef inline void list_block(const Plan* plan, const Run* run, Py_ssize_t row, Py_ssize_t end, Py_ssize_t column,
                             TaskList* found) noexcept:
     cdef const Stage* stage = plan.stages + run.layer
     cdef const Layer* layer = &stage.layer
-    cdef Py_ssize_t rows = min(rows_of_block(stage, found), run.end - row), width = panel_width(layer.fan_out, column)
+    cdef Py_ssize_t rows = min(rows_of_block(stage, found), min(end, run.end) - row)
+    cdef Py_ssize_t width = panel_width(layer.fan_out, column)
     cdef Py_ssize_t n_biases = width * (run.has_biases and row + rows == run.end)
     cdef Py_ssize_t depth = 0 if run.kind == SCATTERED else depth_of(plan, stage)
     cdef Py_ssize_t tally = column // PANEL * tallies_of_panel(run) + (row - run.first) // STRIP_ROWS
@@ -135,24 +146,20 @@ cdef inline void list_block(const Plan* plan, const Run* run, Py_ssize_t row, Py
 
 
 cdef inline void list_blocks(const Plan* plan, Run run, TaskList* found) noexcept:
-    """The order keeps one factor of the gradient in L1, and a group of the other in L2."""
+    """The order keeps one factor of the gradient in L1, and a group of the other in L2. Banded layers go by squares."""
     cdef const Stage* stage = plan.stages + run.layer
     cdef Py_ssize_t fan_out = stage.layer.fan_out, block_rows = rows_of_block(stage, found), group, column, row
     cdef Py_ssize_t end = max(run.end, run.first + run.has_biases)  # biases alone make a block of no rows
-    cdef Py_ssize_t size = ceil_div(plan.l2_bytes // 4, depth_of(plan, stage) * sizeof(real))
     if stage.is_banded:
-        size = round_up(min(size, <Py_ssize_t>WIDEST_GROUP), PANEL)
-        for group from 0 <= group < fan_out by size:
+        for group from 0 <= group < fan_out by SHORT_BAND:
             for row from run.first <= row < end by block_rows:
-                for column from group <= column < min(group + size, fan_out) by PANEL:
-                    list_block(plan, &run, row, column, found)
+                for column from group <= column < min(group + SHORT_BAND, fan_out) by PANEL:
+                    list_block(plan, &run, row, end, column, found)
     else:
-        # A wide layer has one group, so that consecutive tasks are the columns that a thread took forward.
-        size = stage.layer.fan_in if stage.is_wide else round_up(size, block_rows)
-        for group from run.first <= group < end by size:
+        for group from run.first <= group < end by stage.group_rows:
             for column from 0 <= column < fan_out by PANEL:
-                for row from group <= row < min(group + size, end) by block_rows:
-                    list_block(plan, &run, row, column, found)
+                for row from group <= row < min(group + stage.group_rows, end) by block_rows:
+                    list_block(plan, &run, row, group + stage.group_rows, column, found)
     found.n_tallies += ceil_div(fan_out, PANEL) * tallies_of_panel(&run)
 
 

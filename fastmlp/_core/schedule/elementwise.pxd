@@ -33,7 +33,7 @@ cdef inline void apply_vectors(const Elementwise* job, Py_ssize_t start, Py_ssiz
                                uint8_t* mask) noexcept nogil:
     cdef Rule rule
     if job.operation == DROPOUT_FORWARD:
-        dropout_row(job.dropout, subkey(job.key, start // RUN), start % RUN, count, arrays[0], arrays[1], NULL, mask)
+        dropout_row(job.dropout, subkey(job.key, start // RUN), start % RUN, count, arrays[0], arrays[1], mask)
     elif job.operation == DROPOUT_BACKWARD:
         dropout_backward_row(job.dropout, count, arrays[0], mask, arrays[1])
     else:

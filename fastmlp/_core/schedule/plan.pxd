@@ -108,6 +108,7 @@ cdef struct Plan:
     real* slice_gradients  # n_weights for each slice
     real* scratch
     Py_ssize_t scratch_size  # for each thread
+    Py_ssize_t packing_size  # at the end of that
 
     # For lookups; see lookup_tasks.pxd.
     Matrix first_delta  # by place, which the first stage's own is not while threads take slices

@@ -7,10 +7,11 @@
 from libc.string cimport memcpy
 
 from ..block.layout cimport GAP_ROWS, Rows, ceil_div, corner, round_up
-from ..block.simd cimport CACHE_LINE, LANES, Lookahead, load, prefetch_to_write, real, store
-from .gradient cimport block_gradient
+from ..block.simd cimport CACHE_LINE, LANES, PANEL, Lookahead, load, prefetch_to_write, real, store
+from .factors cimport Factors, Workspace, factors_of, open_workspace, over_rows
+from .gradient cimport Gradients, square_from, square_gradient
 from .grids cimport share_of_rows
-from .plan cimport PRODUCT, Plan, Step, Task
+from .plan cimport PRODUCT, Plan, Step, Task, Tasks
 from .row_phase cimport read_batch, row_phase
 from .team cimport Team
 
@@ -37,21 +38,25 @@ cdef inline real* slice_gradient(const Plan* plan, const Task* task, Py_ssize_t 
     return plan.slice_gradients + index * plan.n_weights + task.offset
 
 
-cdef inline void chunk_gradient(const Plan* plan, Rows chunk, Py_ssize_t index, bint adds) noexcept nogil:
+cdef inline void chunk_gradient(const Plan* plan, Rows chunk, Py_ssize_t index, bint adds,
+                                real* scratch) noexcept nogil:
+    cdef Tasks square = Tasks(plan.tasks, plan.tasks)
     cdef Py_ssize_t i, j
-    cdef const Task* task
-    cdef real* out
+    cdef Gradients out
     cdef Lookahead ahead
+    cdef Workspace space
     ahead.count = 0
-    for i in range(plan.n_tasks):
-        task = plan.tasks + i
-        if task.kind != PRODUCT:
+    open_workspace(&space, plan, scratch, 1)
+    while square.end < plan.tasks + plan.n_tasks:
+        square = square_from(plan, square.end, plan.tasks + plan.n_tasks)
+        if square.first.kind != PRODUCT:
             continue
-        out = slice_gradient(plan, task, index)
-        if not adds:  # another core may have read it at the last step
-            for j from 0 <= j < task.rows * task.width by CACHE_LINE // sizeof(real):
-                prefetch_to_write(out + j)
-        block_gradient(plan, task, chunk, out, adds, &ahead)
+        out = Gradients(slice_gradient(plan, square.first, index),
+                        (plan.stages[square.first.layer].layer.fan_in + 1) * PANEL, adds)
+        for i in range((square.end - square.first) * (not adds)):  # another core may have read it at the last step
+            for j from 0 <= j < square.first.rows * square.first.width by CACHE_LINE // sizeof(real):
+                prefetch_to_write(out.first + i * out.step + j)
+        square_gradient(plan, square, factors_of(plan, square, chunk, &space), out, &space.marks, &ahead)
 
 
 cdef inline void keep_first_delta(const Plan* plan, Rows rows) noexcept nogil:
@@ -73,25 +78,35 @@ cdef inline void slice_phase(const Plan* plan, Step step, const Team* team, real
             chunk.first_place = rows.first + done
             read_batch(plan, step, chunk, scratch)
             row_phase(plan, step, chunk, &alone, scratch)
-            chunk_gradient(plan, chunk, index, done > 0)
+            chunk_gradient(plan, chunk, index, done > 0, scratch)
             keep_first_delta(plan, chunk)
 
 
-cdef inline void sum_slices(const Plan* plan, const Task* task, Step step, const Team* team, real* total,
-                            Lookahead* ahead) noexcept nogil:
-    """The gradient of a block over the batch. `total` has room for two blocks."""
-    cdef Py_ssize_t index, i, size = task.rows * task.width + task.n_biases
-    cdef const real* so_far = total
-    cdef real* part = total + size
-    if takes_slices(plan, team):
-        so_far = slice_gradient(plan, task, 0)
-    else:
-        block_gradient(plan, task, share_of_rows(step.batch_rows, 0, plan.n_slices), total, False, ahead)
+cdef inline void add_up(Py_ssize_t count, const real* some, const real* more, real* total) noexcept nogil:
+    cdef Py_ssize_t i
+    for i from 0 <= i < count by LANES:
+        store(total + i, load(some + i) + load(more + i))
+
+
+cdef inline void sum_taken_slices(const Plan* plan, const Task* task, real* total) noexcept nogil:
+    """The gradient of a block over the batch, from what slice_phase left."""
+    cdef Py_ssize_t index
     for index in range(1, plan.n_slices):
-        if takes_slices(plan, team):
-            part = slice_gradient(plan, task, index)
-        else:
-            block_gradient(plan, task, share_of_rows(step.batch_rows, index, plan.n_slices), part, False, ahead)
-        for i from 0 <= i < size by LANES:
-            store(total + i, load(so_far + i) + load(part + i))
-        so_far = total
+        add_up(task.rows * task.width + task.n_biases, total if index > 1 else slice_gradient(plan, task, 0),
+               slice_gradient(plan, task, index), total)
+
+
+cdef inline void find_and_sum_slices(const Plan* plan, Tasks square, Step step, Gradients total, Workspace* space,
+                                     Lookahead* ahead) noexcept nogil:
+    """The gradients of a square over the batch. `total` is followed by as much room again."""
+    cdef Py_ssize_t index, size = (square.end - square.first) * total.step
+    cdef Gradients part = Gradients(total.first + size, total.step, False)
+    cdef Factors factors = factors_of(plan, square, Rows(0, step.batch_rows, 0), space)
+    if plan.n_slices == 1:
+        square_gradient(plan, square, factors, total, &space.marks, ahead)
+        return
+    for index in range(plan.n_slices):
+        square_gradient(plan, square, over_rows(factors, share_of_rows(step.batch_rows, index, plan.n_slices)),
+                        part if index else total, &space.marks, ahead)
+        if index:
+            add_up(size, total.first, part.first, total.first)

@@ -5,36 +5,35 @@ from libc.string cimport memset
 
 from ..block.layout cimport Rows, weight_offset
 from ..block.passes cimport Stage
-from ..block.simd cimport CACHE_LINE, Lookahead, expect, prefetch_to_write, real
+from ..block.simd cimport CACHE_LINE, PANEL, STRETCH, Lookahead, expect, prefetch_to_write, real
 from ..block.update cimport LBFGS, Rule
 from .applying cimport apply_gradient, rule_for_biases, rule_for_weights
-from .gradient cimport Factors, block_gradient, factors_of
+from .factors cimport Factors, Workspace, factors_at, open_workspace
+from .gradient cimport Gradients, square_from
 from .lookup_tasks cimport update_chosen_labels, update_labels, update_ramps
 from .plan cimport LABELS, PRODUCT, RAMPS, SCATTERED, Plan, Step, Task, Tasks
-from .slices cimport sum_slices, takes_slices
+from .slices cimport find_and_sum_slices, sum_taken_slices, takes_slices
 from .team cimport Team
 
 
-cdef inline void expect_task(const Plan* plan, const Task* task, Step step, bint is_first_panel,
-                             Lookahead* ahead) noexcept nogil:
-    """Announces the task after `task`, the most urgent part last."""
-    cdef const Task* following = task + 1
-    cdef Factors factors = factors_of(plan.stages + following.layer, Rows(0, step.batch_rows, 0))
-    cdef Py_ssize_t size = following.rows * following.width
-    if plan.average != NULL:
-        expect(ahead, plan.average + following.offset, 1, size, 0)
-    if plan.second_moment != NULL:
-        expect(ahead, plan.second_moment + following.offset, 1, size, 0)
-    if plan.first_moment != NULL:
-        expect(ahead, plan.first_moment + following.offset, 1, size, 0)
-    expect(ahead, plan.weights + following.offset, 1, size, 0)
-    if following.layer == task.layer and plan.stages[task.layer].is_banded and following.row > 0:
+cdef inline void expect_square(const Plan* plan, const Task* task, Tasks square, Step step, bint is_first_panel,
+                               Lookahead* ahead) noexcept nogil:
+    """Announces the square that follows `task`, the most urgent part last."""
+    cdef const Task* following = square.first
+    cdef const Stage* stage = plan.stages + following.layer
+    cdef Factors factors = factors_at(stage, following, Rows(0, step.batch_rows, 0))
+    cdef Py_ssize_t count = square.end - square.first, size = following.rows * following.width, i
+    cdef const real** state = [plan.average, plan.second_moment, plan.first_moment, plan.weights]
+    for i in range(4):
+        if state[i] != NULL:
+            expect(ahead, state[i] + following.offset, count, size, (stage.layer.fan_in + 1) * PANEL)
+    if following.layer == task.layer and stage.is_banded and following.row > 0:
         if following.row != task.row:  # the first band left the delta in L2
-            expect(ahead, factors.left.data + following.input, factors.depth, following.rows, factors.left.stride)
+            expect(ahead, factors.left.data, min(factors.depth, <int>STRETCH), following.rows, factors.left.stride)
     elif following.layer != task.layer or following.column != task.column:
-        expect(ahead, factors.right.data + following.column, factors.depth, following.width, factors.right.stride)
+        expect(ahead, factors.right.data, factors.depth, count * following.width, factors.right.stride)
     elif following.column == 0 or is_first_panel:  # later panels find the inputs in L2
-        expect(ahead, factors.left.data + following.input, factors.depth, following.rows, factors.left.stride)
+        expect(ahead, factors.left.data, factors.depth, following.rows, factors.left.stride)
 
 
 cdef inline void claim(const Plan* plan, const Task* task) noexcept nogil:
@@ -49,20 +48,29 @@ cdef inline void claim(const Plan* plan, const Task* task) noexcept nogil:
         prefetch_to_write(block + i)
 
 
-cdef inline void find_gradient(const Plan* plan, Step step, const Task* task, Tasks tasks, const Team* team,
-                               real* gradient) noexcept nogil:
+cdef inline void update_square(const Plan* plan, Step step, Tasks square, Tasks tasks, const Team* team,
+                               const Rule* rule, const Rule* for_biases, Workspace* space,
+                               real* scratch) noexcept nogil:
+    cdef Task* task = square.first
+    cdef real* room = scratch if task.kind == PRODUCT else plan.gradient + task.offset
+    cdef Gradients out = Gradients(room, task.rows * task.width + task.n_biases, False)
+    cdef bint is_sliced = takes_slices(plan, team), updates = task.kind == PRODUCT and plan.optimiser.solver != LBFGS
+    cdef Py_ssize_t i
     cdef Lookahead ahead
     ahead.count = 0
-    if task.kind == PRODUCT and plan.optimiser.solver != LBFGS:
-        if (task + 1 < tasks.end and task[1].kind == PRODUCT and plan.stages.prefetches
-                and not takes_slices(plan, team)):
-            expect_task(plan, task, step, task.column == tasks.first.column, &ahead)
-        if team.size > 1:
-            claim(plan, task)
-    if plan.n_slices == 1:
-        block_gradient(plan, task, Rows(0, step.batch_rows, 0), gradient, False, &ahead)
-    else:
-        sum_slices(plan, task, step, team, gradient, &ahead)
+    if updates and plan.stages.prefetches and not is_sliced and square.end < tasks.end and square.end.kind == PRODUCT:
+        expect_square(plan, task, square_from(plan, square.end, tasks.end), step, task.column == tasks.first.column,
+                      &ahead)
+    for i in range((square.end - task) * (updates and team.size > 1)):
+        claim(plan, task + i)
+    if not is_sliced:
+        find_and_sum_slices(plan, square, step, out, space, &ahead)
+    for i in range(square.end - task):
+        if is_sliced:
+            sum_taken_slices(plan, task + i, out.first)
+        apply_gradient(plan, step, task + i, rule, for_biases, out.first + i * out.step * (not is_sliced))
+    if task.kind == SCATTERED:
+        memset(out.first, 0, task.rows * task.width * sizeof(real))
 
 
 cdef inline void weight_phase(const Plan* plan, Step step, Tasks tasks, const Team* team,
@@ -70,19 +78,16 @@ cdef inline void weight_phase(const Plan* plan, Step step, Tasks tasks, const Te
     if tasks.first == tasks.end:
         return
     cdef Rule for_biases = rule_for_biases(plan, step), rule = for_biases
+    cdef Tasks square = Tasks(tasks.first, tasks.first)
     cdef const Task* task
-    cdef Py_ssize_t i
-    cdef real* gradient
-    for i in range(tasks.end - tasks.first):
-        task = tasks.first + i
-        if i == 0 or task.layer != task[-1].layer:
+    cdef Workspace space
+    open_workspace(&space, plan, scratch, team.size)
+    while square.end < tasks.end:
+        task, square = square.end, square_from(plan, square.end, tasks.end)
+        if task == tasks.first or task.layer != task[-1].layer:
             rule = rule_for_weights(plan, step, task.layer, for_biases)
         if task.kind == PRODUCT or task.kind == SCATTERED:
-            gradient = scratch if task.kind == PRODUCT else plan.gradient + task.offset
-            find_gradient(plan, step, task, tasks, team, gradient)
-            apply_gradient(plan, step, task, &rule, &for_biases, gradient)
-            if task.kind == SCATTERED:
-                memset(gradient, 0, task.rows * task.width * sizeof(real))
+            update_square(plan, step, square, tasks, team, &rule, &for_biases, &space, scratch)
         elif task.kind == RAMPS:
             update_ramps(plan, step, task, &rule, scratch)
         elif task.kind == LABELS:
