@@ -158,8 +158,13 @@ class BaseMLP(Explainable, Saveable, Attributes, Parameters, BaseEstimator):
     def _outputs(self, X: Any, output: Output, finish: Callable[[Model, Array], Array] | None = None) -> Array:
         """The core's ``output`` for each row of X, passed through ``finish``."""
         model = self._current().model
-        if model.takes_arrays and (values := model.network.predict_quickly(X, output)) is not None:
-            return values if finish is None else finish(model, values)
+        if model.takes_arrays:
+            if model.shared_layers is None:
+                values = model.network.predict_quickly(X, output, 1)
+            else:
+                values = model.shared_layers.predict_quickly(X, output, self.n_threads)
+            if values is not None:
+                return values if finish is None else finish(model, values)
         if finish is None:
             return self._for_rows(X, model, lambda chunk: chunk.run(model, output))
         return self._for_rows(X, model, lambda chunk: finish(model, chunk.run(model, output)))

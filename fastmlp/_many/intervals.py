@@ -18,7 +18,7 @@ from fastmlp._many.workers import Workers
 from fastmlp._model.mixture import SMALLEST_SIZE, Spread
 from fastmlp._model.model import Model, Target
 from fastmlp._table.statistics import mean_of_present
-from fastmlp._training.dataset import Dataset, pick
+from fastmlp._training.dataset import Dataset, distinct, pick
 from fastmlp._training.parameters import Settings
 from fastmlp._training.splits import Split, deal
 from fastmlp._training.train import train
@@ -87,7 +87,7 @@ def _share_with_all_rows(data: Dataset, members: list[Member], held_out_error: A
     own_error = np.abs(fitted.model.predict_rows(data.X, rows).reshape(truth.shape) - truth).mean(axis=0)
     explained = 1 - (held_out_error / np.maximum(np.abs(truth - truth.mean(axis=0)).mean(axis=0), held_out_error)) ** 2
     steepness = STEEPEST * np.maximum(1 - own_error / held_out_error / NOISELESS, 0) * explained**2
-    return np.asarray(max(len(np.unique(split.training)) / len(data.rows), 0.8) ** steepness)
+    return np.asarray(max(len(distinct(np.asarray(split.training))) / len(data.rows), 0.8) ** steepness)
 
 
 def _remaining_share(data: Dataset, members: list[Member], shares: Array, spread: Spread, seed: int) -> Array:

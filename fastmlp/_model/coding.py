@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fastmlp import _core
 from fastmlp._core.records import Array, Encoding
 from fastmlp._model.architecture import LayerArrays
 from fastmlp._table.arrays import allocate_table
@@ -33,19 +34,14 @@ class Codes:
 
     def keys_of(self, X: Array) -> Array:
         """Shape (rows, codes): the code's position, and then its two labels, in one integer."""
-        firsts, seconds = X.take(self.firsts, axis=1), X.take(self.seconds, axis=1)
-        return (np.ldexp(firsts, KEY_BITS, dtype=float) + seconds).astype(np.int64) + self._keys_of_zeros
-
-    @cached_property
-    def _keys_of_zeros(self) -> Array:
-        """A label counts from one here, since the unknown one is -1."""
-        return (np.arange(len(self.firsts), dtype=np.int64) << 2 * KEY_BITS) + (1 << KEY_BITS) + 1
+        return _core.engine().label_keys(np.ascontiguousarray(X, float), *self._for_core[:3])
 
     def places_of(self, X: Array) -> Array:
-        keys = self.keys_of(X)
-        places = self.keys.searchsorted(keys)
-        places[self.keys.take(places) != keys] = len(self.keys) - 1
-        return places
+        return _core.engine().label_keys(np.ascontiguousarray(X, float), *self._for_core)
+
+    @cached_property
+    def _for_core(self) -> tuple[Array, Array, int, Array]:
+        return _indices(self.firsts), _indices(self.seconds), KEY_BITS, _indices(self.keys)
 
     @staticmethod
     def values_of(totals: Array) -> Array:
@@ -78,8 +74,8 @@ class Coding:
         return np.maximum.reduceat(self.positions, self.starts[:-1]) + 1
 
     @cached_property
-    def _first_labels(self) -> Array:
-        return self.starts[:-1] + 1
+    def _for_core(self) -> tuple[Array, Array, Array]:
+        return _indices(self.columns), _indices(self.starts), np.require(self.positions, np.int32, ("C", "A"))
 
     @cached_property
     def added_origins(self) -> Array:
@@ -87,10 +83,9 @@ class Coding:
         return np.zeros(0, np.int64) if self.codes is None else self.codes.firsts.repeat(self.codes.width)
 
     def apply(self, X: Array) -> Array:
-        n_rows, n_columns = X.shape
-        coded = allocate_table((n_rows, n_columns + len(self.added_origins)), X.dtype)
-        coded[:, :n_columns] = X
-        coded[:, self.columns] = self.positions.take(X.take(self.columns, axis=1).astype(np.int64) + self._first_labels)
+        X, (n_rows, n_columns) = np.ascontiguousarray(X, float), X.shape
+        coded = allocate_table((n_rows, n_columns + len(self.added_origins)), float)
+        _core.engine().code_labels(X, *self._for_core, coded)
         if self.codes is not None:
             coded[:, n_columns:] = self.codes.values.take(self.codes.places_of(X), axis=0).reshape(n_rows, -1)
         return coded
@@ -134,6 +129,10 @@ class Coding:
             )
         if not fits:
             raise ValueError("its labels do not fit its inputs")
+
+
+def _indices(values: Array) -> Array:
+    return np.require(values, np.int64, ("C", "A"))
 
 
 def first_label_input(encoding: Encoding) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from fastmlp._core.records import CLASSIFICATION_LOSSES, LOSSES, Array, Head, Output, Source
 from fastmlp._model.architecture import Architecture, LayerArrays
 from fastmlp._model.coding import Coding
+from fastmlp._model.few_rows import WEIGHTS_PER_THREAD, SharedLayers
 from fastmlp._model.marginals import Marginals
 from fastmlp._table.schema import Schema
 
@@ -62,6 +63,12 @@ class Model:
             array.flags.writeable = False
         network.published = tuple(array.view() for array in self.weights)
         return network
+
+    @cached_property
+    def shared_layers(self) -> SharedLayers | None:
+        """None for a network that is too small to gain."""
+        n_weights = self.architecture.row_work
+        return SharedLayers(self.network, n_weights) if n_weights >= 2 * WEIGHTS_PER_THREAD else None
 
     @cached_property
     def takes_arrays(self) -> bool:

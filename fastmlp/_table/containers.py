@@ -1,6 +1,7 @@
 """Gets cells out of each library's frame, and out of dicts, without losing a digit, a gap or a zone."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -69,13 +70,22 @@ class Record(Records):
 
 
 class PandasFrame(Container):
+    def __getstate__(self) -> dict[str, Any]:
+        return {"native": self.native, "names": self.names}
+
+    @cached_property
+    def _series(self) -> list[Any]:
+        return [series for _, series in self.native.items()]  # three times as fast as iloc
+
     def column(self, index: int, as_labels: bool) -> Cells:
-        return _pandas_cells(self.native.iloc[:, index], as_labels)
+        return _pandas_cells(self._series[index], as_labels)
 
     def take(self, rows: slice | Array) -> Any:
         return self.native.iloc[rows]
 
     def rows(self) -> Sequence[Sequence[Any]] | None:
+        if len(self.native) == 1 and (row := self.native.iloc[0]).dtype == object:  # so no cell was converted
+            return [row.tolist()]
         # A gap would turn the other rows' integer categories into floats.
         categorical = (
             [dtype for dtype in self.native.dtypes if dtype.name == "category"] if len(self.native) > 1 else []
@@ -115,6 +125,8 @@ def _pandas_cells(series: Any, as_labels: bool) -> Cells:
         return series.dt.start_time.to_numpy()
     if dtype.kind in "biuf" and not as_labels:
         return series.to_numpy(float, na_value=np.nan)
+    if len(series) < MANY_ROWS and dtype.name in ("str", "string"):
+        return from_objects(series.array.to_numpy(object, na_value=None).tolist())
     codes, distinct = series.factorize()
     return _with_gaps(distinct.tolist(), codes)
 

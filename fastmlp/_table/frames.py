@@ -11,7 +11,7 @@ from fastmlp._table.arrays import checked_csr
 from fastmlp._table.cells import Cells, Coded, from_array
 from fastmlp._table.containers import Container, Records, as_container
 
-FEW_ROWS = 16  # up to here, a table is read faster row by row than column by column
+FEW_ROWS = 32  # up to here, a table is read faster row by row than column by column
 
 
 class Table:

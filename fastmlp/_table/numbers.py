@@ -45,6 +45,7 @@ from fastmlp._table.shapes import (
 )
 
 CLOCK = re.compile(r"(?:(-?\d+) days?,? ?)?(?:([+-]?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?\s?(?:([ap])\.?m\.?)?)?")
+PLAIN_TYPES = frozenset((float, int, np.float64, np.int64))
 FEW_VALUES = 32  # up to here, labels do the work of numbers
 DURATION = "seconds"  # the unit of durations and times of day
 UNIT_SECONDS = {"": 1, DURATION: 1, "s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "hour": 3600, "day": 86_400}
@@ -74,7 +75,7 @@ class NumberColumn(NamedTuple):
         read_text, read_object = lru_cache(REMEMBERED_TEXTS)(self._read_text), self._read_object
 
         def read(cell: Any) -> float:
-            if type(cell) is float or type(cell) is int:
+            if type(cell) in PLAIN_TYPES:
                 return float(cell)
             return read_text(cell) if isinstance(cell, str) else read_object(cell)
 
@@ -114,7 +115,7 @@ class NumberColumn(NamedTuple):
     def check_together(self, cells: list[Any], where: str) -> None:
         """Speaks up where the cells of a batch, each of which can be read, look misread as a whole."""
         if self.unit == "%":
-            sizes = [abs(cell) for cell in cells if isinstance(cell, int | float) and cell == cell]
+            sizes = [abs(cell) for cell in cells if isinstance(cell, int | float | np.floating) and cell == cell]
             if 0 < max(sizes, default=0) <= 1:
                 message = f"In training, {where} held percentages, and 12% was read as 12. Now no value is above 1"
                 warnings.warn(f"{message}: if they are fractions, multiply them by 100.", stacklevel=2)

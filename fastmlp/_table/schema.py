@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 from operator import call
 from typing import Any, NamedTuple
 
@@ -66,6 +67,16 @@ class Schema(SchemaFields):
     @cached_property
     def _percentages(self) -> list[tuple[int, NumberColumn]]:
         return [(index, column) for index, column in self._numbers if column.unit == "%"]
+
+    @cached_property
+    def _watched_labels(self) -> tuple[Array, list[str | int]]:
+        """The places in the matrix, and the names, of the columns whose labels mostly recur."""
+        watched = {
+            place: index if self.names is None else self.names[index]
+            for place, index in enumerate(self.origins.tolist())
+            if isinstance(column := self._all_columns[index], CategoryColumn) and column.coverage > 0.5
+        }
+        return np.array(list(watched), np.intp), list(watched.values())
 
     @cached_property
     def has_text_names(self) -> bool:
@@ -191,14 +202,9 @@ class Schema(SchemaFields):
         """For one call of a prediction: its matrix, or the first chunk of it."""
         if self.columns is None or matrix.shape[0] < LARGE_BATCH or isinstance(matrix, SparseRows):
             return
-        names = [
-            index if self.names is None else self.names[index]
-            for place, index in enumerate(self.origins.tolist())
-            if isinstance(column := self.columns[index], CategoryColumn)
-            and column.coverage > 0.5
-            and np.mean(matrix[:, place] < 0) >= NEARLY_ALL_NEW
-        ]
-        if names:
+        places, names = self._watched_labels
+        is_new = np.count_nonzero(matrix.take(places, axis=1) < 0, axis=0) >= NEARLY_ALL_NEW * len(matrix)
+        if names := list(compress(names, is_new)):
             warnings.warn(
                 f"Nearly all labels in the column(s) {names[:20]} were never seen in training, so they tell the model"
                 " nothing. Check that they are spelled and coded as they were then.",

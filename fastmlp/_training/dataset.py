@@ -63,6 +63,12 @@ def pick(values: Any, rows: Array | None) -> Any:
     return values if rows is None or values is None else values[rows]
 
 
+def distinct(values: Array) -> Array:
+    """As np.unique, which takes fifty times as long as a sort for a million different integers."""
+    ordered = np.sort(values, axis=None)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
 def check_length(name: str, values: Array, n_rows: int) -> Array:
     if values.ndim == 0 or len(values) != n_rows:
         raise ValueError(

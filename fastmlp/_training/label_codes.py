@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmlp._core.records import Array
 from fastmlp._model.coding import SHRINKAGE, Codes, Coding
-from fastmlp._training.dataset import Dataset, pick
+from fastmlp._training.dataset import Dataset, distinct, pick
 from fastmlp._training.parameters import Settings
 from fastmlp._training.splits import deal
 
@@ -26,10 +26,10 @@ def learn_coding(data: Dataset, rows: Array | None, settings: Settings) -> Codin
     columns = np.flatnonzero(sizes > 0)
     if not len(columns):
         return None
-    distinct = data.rows if rows is None else np.unique(rows)
+    rows = data.rows if rows is None else distinct(rows)
     positions, counts = [], []
     for column in columns:
-        labels = np.asarray(data.X)[distinct, column].astype(np.int64) + 1
+        labels = np.asarray(data.X)[rows, column].astype(np.int64) + 1
         present, first_rows, tally = np.unique(labels, return_index=True, return_counts=True)
         has_input = (present > 0) & ((tally >= 2) | settings.is_partial)
         # In the order in which the training rows bring them, which no other row can change.
@@ -44,23 +44,23 @@ def learn_coding(data: Dataset, rows: Array | None, settings: Settings) -> Codin
         return coding
     singles = columns[coding.n_inputs - 1 > MOST_UNCODED_LABELS]
     # A pair would keep alive a column that group_l1 has removed.
-    pairs = [] if settings.group_l1 else _useful_pairs(data, distinct, columns, settings.seed)
+    pairs = [] if settings.group_l1 else _useful_pairs(data, rows, columns, settings.seed)
     pairs = [(column, column) for column in singles.tolist()] + pairs
     if len(pairs) > MOST_CODES:
         raise ValueError(
             f"{len(singles):,} columns have many labels; the limit is {MOST_CODES:,}. Use preprocess='scale'."
         )
-    return replace(coding, codes=_tallied(_empty_codes(data, distinct, pairs), data, distinct)) if pairs else coding
+    return replace(coding, codes=_tallied(_empty_codes(data, rows, pairs), data, rows)) if pairs else coding
 
 
 def recounted(coding: Coding, data: Dataset, rows: Array) -> Coding:
     """With the same codes, from more rows."""
-    return coding if coding.codes is None else replace(coding, codes=_tallied(coding.codes, data, np.unique(rows)))
+    return coding if coding.codes is None else replace(coding, codes=_tallied(coding.codes, data, distinct(rows)))
 
 
 def training_matrix(coding: Coding, data: Dataset, counted: Array | None, seed: int) -> Array:
     """``counted`` are the rows whose targets are in the codes. All other rows are coded as new rows will be."""
-    X, rows = np.asarray(data.X), data.rows if counted is None else np.unique(counted)
+    X, rows = np.asarray(data.X), data.rows if counted is None else distinct(counted)
     coded = coding.apply(X)
     if coding.codes is not None and len(rows):
         coded[rows, X.shape[1] :] = _ordered(coding.codes, data, rows, seed).reshape(len(rows), -1)
@@ -99,10 +99,10 @@ def _empty_codes(data: Dataset, rows: Array, pairs: list[tuple[int, int]]) -> Co
 def _tallied(like: Codes, data: Dataset, rows: Array) -> Codes:
     X, shares, keys, totals = np.asarray(data.X)[rows], _shares(like, data, rows), [], []
     for own, first, second in zip(like.keys_of(X).T, like.firsts, like.seconds, strict=True):
-        distinct, which, counts = np.unique(own, return_inverse=True, return_counts=True)
+        found, which, counts = np.unique(own, return_inverse=True, return_counts=True)
         # One row's target would be a training row in the model. An unknown label is many labels.
         is_kept = (counts >= 2) & (np.bincount(which, (X[:, first] < 0) | (X[:, second] < 0)) == 0)
-        keys.append(distinct[is_kept])
+        keys.append(found[is_kept])
         totals.append(np.column_stack([np.bincount(which, part) for part in shares.T])[is_kept])
     keys, totals = [*keys, [np.iinfo(np.int64).max]], [*totals, np.zeros((1, shares.shape[1]))]
     return replace(like, keys=np.concatenate(keys), totals=np.concatenate(totals))

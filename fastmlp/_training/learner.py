@@ -6,9 +6,9 @@ from time import perf_counter
 from fastmlp import _core
 from fastmlp._cancel import raise_if_cancelled
 from fastmlp._core.records import SOLVERS, Examples, OptimiserState, Recipe, SparseRows
+from fastmlp._governor import Governor
 from fastmlp._model.architecture import Architecture
 from fastmlp._resources import core_share, require_memory, thread_limit
-from fastmlp._training.governor import Governor
 from fastmlp._training.progress import Checkpoint
 
 # Work is counted in weights times rows. Below these amounts, another thread cannot help.

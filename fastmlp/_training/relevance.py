@@ -9,7 +9,7 @@ import numpy as np
 from fastmlp._core.records import Array, Examples, Output, SparseRows
 from fastmlp._model.architecture import Architecture, initial_weights
 from fastmlp._training import recipe
-from fastmlp._training.dataset import Dataset
+from fastmlp._training.dataset import Dataset, distinct
 from fastmlp._training.descent import descend
 from fastmlp._training.learner import Learner
 from fastmlp._training.monitor import Monitor, StopRule
@@ -30,7 +30,7 @@ def pilot_split(data: Dataset, rows: Array | None, settings: Settings) -> tuple[
     is_wanted = settings.preprocess != "scale" and settings.early_stopping and not settings.is_partial
     if not is_wanted or isinstance(data.X, SparseRows):
         return None
-    rows = data.rows if rows is None else np.unique(rows)
+    rows = data.rows if rows is None else distinct(rows)
     if len(rows) > MOST_ROWS:
         rows = np.sort(np.random.default_rng(settings.seed).choice(rows, MOST_ROWS, replace=False))
     if len(rows) < FEWEST_ROWS:

@@ -11,7 +11,7 @@ from fastmlp._core.records import Array, Source
 from fastmlp._model.architecture import initial_weights
 from fastmlp._model.model import Model
 from fastmlp._training import copies, defaults, inputs, label_codes, splits
-from fastmlp._training.dataset import Dataset, pick
+from fastmlp._training.dataset import Dataset, distinct, pick
 from fastmlp._training.parameters import Settings
 from fastmlp._training.progress import NO_ROWS, Checkpoint, Fitted, History, Seen
 from fastmlp._training.splits import Split
@@ -52,7 +52,7 @@ def where_to_resume(start: Fitted, data: Dataset, usual: Split, given: Settings)
         seen = state.progress.seen
         if prints is None or not seen.is_complete:
             break
-        validation = np.unique(_validation_prints(data, usual))
+        validation = distinct(_validation_prints(data, usual))
         if copies.is_among(validation, seen.trained).mean() <= (0 if usual.is_ours else TOLERATED_SEEN):
             return state, usual
         if usual.is_ours:
@@ -62,7 +62,7 @@ def where_to_resume(start: Fitted, data: Dataset, usual: Split, given: Settings)
             added = splits.hold_out(data, new, defaults.validation_fraction(given, len(rows)), given.seed).held_out
             held_out = np.union1d(rows[was_held], rows[:0] if added is None else added)
             if len(validation) / 3 <= len(held_out) < len(rows):
-                return state, Split(np.setdiff1d(rows, held_out), held_out)
+                return state, Split(rows[~np.isin(rows, held_out)], held_out)
     if not usual.is_ours and not start.progress.seen.is_complete:
         return start, usual  # only the user knows
     warnings.warn(
@@ -85,16 +85,16 @@ def seen_after(start: Fitted | None, data: Dataset, split: Split, given: Setting
     if not is_worth_it or data.fingerprints is None:
         return before._replace(is_complete=False)
     # A row on both sides repeats by chance, and says nothing of which rows have trained.
-    held_out = np.unique(_validation_prints(data, split))
-    trained = np.union1d(before.trained, pick(data.fingerprints, split.training))
+    held_out = distinct(_validation_prints(data, split))
+    trained = distinct(np.append(before.trained, pick(data.fingerprints, split.training)))
     if split.is_fresh:
         trained = trained[~copies.is_among(trained, held_out)]
-    held_out = np.union1d(before.held_out, held_out)
+    held_out = distinct(np.append(before.held_out, held_out))
     return Seen(trained, held_out[~copies.is_among(held_out, trained)], before.is_complete)
 
 
 def seen_with_held_out(seen: Seen) -> Seen:
-    return Seen(np.union1d(seen.trained, seen.held_out), NO_ROWS, seen.is_complete)
+    return Seen(distinct(np.append(seen.trained, seen.held_out)), NO_ROWS, seen.is_complete)
 
 
 def brings_nothing(resumed: Fitted, start: Fitted, data: Dataset) -> bool:

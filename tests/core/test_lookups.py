@@ -179,7 +179,7 @@ def test_predictions_follow_the_live_weights_whatever_the_batch(dtype):
         arrays, together = weights.arrays(), fit.network.predict(X, Output.RAW, 3)
         values, _ = reference.forward(arrays[:3], arrays[3:], "silu", reference.encode(encoding, X))
         assert_allclose(together, values[-1], atol=TOLERANCE[dtype])
-        assert_array_equal([fit.network.predict_quickly(row[None], Output.RAW)[0] for row in X], together)
+        assert_array_equal([fit.network.predict_quickly(row[None], Output.RAW, 1)[0] for row in X], together)
 
 
 def test_sampled_predictions_drop_each_input_by_itself():

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from fastmlp._training.governor import Governor
+from fastmlp._governor import Governor
 
 
 def steps_taken(limit, step_seconds, start_on_one, duration=4.0):

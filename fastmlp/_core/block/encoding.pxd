@@ -70,13 +70,14 @@ cdef inline double z_of(const Encoding* encoding, const double* row, Py_ssize_t 
 
 
 cdef inline Py_ssize_t last_at_most(const double* ascending, Py_ssize_t count, double value) noexcept nogil:
-    """The index of the last of them that is at most `value`, or zero. It has no branch to mispredict."""
-    cdef Py_ssize_t first = 0, half
-    while count > 1:
-        half = count >> 1
-        first += half & -<Py_ssize_t>(ascending[first + half] <= value)
-        count -= half
-    return first
+    """The index of the last of them that is at most `value`, or zero.
+
+    There are a few dozen, so counting in vectors beats a bisection, whose steps wait for each other.
+    """
+    cdef Py_ssize_t index = 0, i
+    for i in range(1, count):
+        index += ascending[i] <= value
+    return index
 
 
 cdef inline void encode_numbers(const Encoding* encoding, const double* row, real* out) noexcept nogil:

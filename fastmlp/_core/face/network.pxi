@@ -7,6 +7,7 @@ from .block.noise cimport dropout_at
 from .face.numpy_api cimport NPY_INT64, PyArray_CheckExact
 from .schedule.predict cimport (
     ACTIVATIONS, CHUNK_ROWS, CLASS_INDEX, MEASURES, PREDICTION, Model, Output, Request, predict_chunks,
+    predict_together, shares_layers,
 )
 from .schedule.team cimport run_team
 
@@ -110,20 +111,26 @@ cdef class Network:
         cdef Py_ssize_t widest = max(self.widest_layer, buffer_width(&request.inputs))
         out = self.new_output(request)
         request.out = array_data(out)
-        # Chunks of one size, and as many for each thread.
-        cdef Py_ssize_t n_chunks = round_up(ceil_div(max(request.n_rows, 1), CHUNK_ROWS), n_threads)
+        cdef bint is_shared = shares_layers(&self.model, request.n_rows, n_threads)
+        cdef int n_takers = 1 if is_shared else n_threads
+        # Chunks of one size, and as many for each thread that takes any.
+        cdef Py_ssize_t n_chunks = round_up(ceil_div(max(request.n_rows, 1), CHUNK_ROWS), n_takers)
         request.chunk_rows = max(ceil_div(request.n_rows, n_chunks), 1)
         request.buffer_size = request.chunk_rows * row_stride(widest)
         request.spare_size = row_stride(max(reading_scratch(self.model.encoding), loss_scratch(&self.model.loss)))
         request.scratch_size = 2 * request.buffer_size + request.spare_size + row_stride(
             request.chunk_rows * lookup_bytes(&request.inputs) // sizeof(real))
-        if n_threads > 1:
+        if n_takers > 1:
             request.scratch_size += GAP_ROWS * row_stride(min(widest, <Py_ssize_t>FARTHEST_STRIDE))
-        memory = scratch_of(n_threads * request.scratch_size)
+        memory = scratch_of(n_takers * request.scratch_size)
         request.scratch = <real*>aligned(array_data(memory), CACHE_LINE)
         with nogil:
-            run_team(predict_chunks, request, n_threads)
+            run_team(predict_together if is_shared else predict_chunks, request, n_threads)
         return None if request.found_bad_value else out
+
+    def divides_by_columns(self, Py_ssize_t n_rows, int n_threads):
+        """Whether a prediction's threads would share each layer, instead of taking rows of their own."""
+        return shares_layers(&self.model, n_rows, n_threads)
 
     def shows(self, coefs, intercepts):
         """Whether these are still the lists of the very arrays in `published`."""
@@ -135,7 +142,7 @@ cdef class Network:
                 return False
         return True
 
-    def predict_quickly(self, X, int output):
+    def predict_quickly(self, X, int output, int n_threads):
         """The whole of a prediction for a small, clean array. Returns None for anything else."""
         cdef Source source
         if not PyArray_CheckExact(X) or not view_dense(X, &source) or source.n_columns != self.n_columns:
@@ -143,7 +150,7 @@ cdef class Network:
         if source.n_rows == 0 or (source.n_rows > 8 and source.n_rows * self.row_work > QUICK_WORK):
             return None
         cdef Request request = self.request(source, <Output>output, 0)
-        return self.serve(&request, 1)
+        return self.serve(&request, n_threads)
 
     def predict(self, X, int output, int n_threads, *, rows=None, targets=None, layer=None, sampling=None):
         """An Output for X or for its `rows`, or None if they hold a value that cannot be used."""

@@ -1,4 +1,5 @@
 # Prediction: threads claim small chunks of rows, and take each through every layer while it is in cache.
+# They share the layers instead where the rows are few and the weights many.
 
 from libc.math cimport isnan
 from libc.stdint cimport int64_t, uint64_t
@@ -13,13 +14,14 @@ from ..block.loss cimport MULTILABEL, Loss, apply_link, likeliest_class, loss_an
 from ..block.noise cimport FOR_DROPOUT, Dropout, dropout_at, noise_key
 from ..block.pack cimport copy_out, transpose
 from ..block.passes cimport Span, Stage, forward
-from ..block.simd cimport LANES, lane_sum, real, splat, vec
+from ..block.simd cimport BAND, CACHE_LINE, LANES, lane_sum, prefetch, real, splat, vec
 from ..block.source cimport Source, prefetch_row
-from .team cimport Team, take_number
+from .team cimport Team, share_start, take_number, wait_for_team
 
 
 cdef enum:
     CHUNK_ROWS = 96
+    FEWEST_OWN_ROWS = 12  # for which a thread should read every weight
     SHORT_ROW = 512  # bytes
     RUNS_PER_THREAD = 16  # so that a slow core holds up little
 
@@ -82,17 +84,20 @@ cdef inline bint is_used_in_place(const Request* request) noexcept nogil:
             and 0 < source.row_bytes <= SHORT_ROW)
 
 
-cdef inline Matrix read_chunk(Request* request, const Inputs* inputs, Py_ssize_t first, Rows rows,
-                              real* scratch) noexcept nogil:
-    """Checks some rows, and returns their values, which it writes to the first buffer if need be."""
+cdef inline Matrix inputs_of_chunk(const Request* request, Py_ssize_t first, real* scratch) noexcept nogil:
+    cdef const Source* source = &request.inputs.source
+    if is_used_in_place(request):
+        return corner(Matrix(<real*>source.data, source.row_bytes // sizeof(real)), first, 0)
+    return Matrix(scratch, row_stride(buffer_width(&request.inputs)))
+
+
+cdef inline void read_chunk(Request* request, const Inputs* inputs, Py_ssize_t first, Rows rows, Matrix values,
+                            real* spare) noexcept nogil:
+    """Checks some rows, and writes their `values` if need be."""
     cdef bint in_place = is_used_in_place(request)
     cdef InputKeys keys = input_keys(inputs, request.seed, 0)
-    cdef Matrix values = Matrix(scratch, row_stride(buffer_width(inputs)))
-    cdef real* spare = scratch + 2 * request.buffer_size
     cdef Py_ssize_t row
     cdef vec faults = splat(0)
-    if in_place:
-        values = corner(Matrix(<real*>inputs.source.data, inputs.source.row_bytes // sizeof(real)), first, 0)
     for row in range(rows.count):
         if request.rows != NULL and row + 4 < rows.count:
             prefetch_row(&inputs.source, request.rows[first + row + 4])
@@ -104,16 +109,28 @@ cdef inline Matrix read_chunk(Request* request, const Inputs* inputs, Py_ssize_t
         perturb_inputs(inputs, rows.first_place + row, keys, corner(values, row, 0).data)
     if isnan(lane_sum(faults)):
         request.found_bad_value = True
-    return values
 
 
-cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t count, Span upcoming,
-                                 real* scratch) noexcept nogil:
+cdef inline Columns begin_share(const Stage* stage, Py_ssize_t n_rows, Team* team) noexcept nogil:
+    """Waits for a layer's inputs. The first thread has the last share, which is all of a layer within one band."""
+    cdef Py_ssize_t fan_out = stage.layer.fan_out, later = team.size - team.rank, i
+    cdef Columns columns = Columns(share_start(fan_out, BAND, later - 1, team.size),
+                                   share_start(fan_out, BAND, later, team.size))
+    wait_for_team(team)
+    for i from 0 <= i < n_rows * stage.inputs.stride * (columns.first < columns.end) by CACHE_LINE // sizeof(real):
+        prefetch(stage.inputs.data + i)  # other cores wrote most of them
+    return columns
+
+
+cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t count, Span upcoming, real* scratch,
+                                 Team* team) noexcept nogil:
+    """The whole team shares `scratch`."""
     cdef const Model* model = request.model
     cdef Rows rows = Rows(0, count, request.first_place + first)
     cdef Inputs inputs = request.inputs
     cdef Py_ssize_t layer
     cdef uint64_t key = 0
+    cdef Columns columns
     cdef Stage stage
     inputs.lookups = <char*>(scratch + 2 * request.buffer_size + request.spare_size)
     inputs.first_place = rows.first_place
@@ -123,7 +140,9 @@ cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t 
     stage.densest_skipped = model.densest_skipped
     stage.delta = Matrix(NULL, 0)
     stage.pairs.weights_across = NULL
-    stage.outputs = read_chunk(request, &inputs, first, rows, scratch)
+    stage.outputs = inputs_of_chunk(request, first, scratch)
+    if team.rank == 0:
+        read_chunk(request, &inputs, first, rows, stage.outputs, scratch + 2 * request.buffer_size)
     for layer in range(request.n_layers):
         stage.layer = model.layers[layer]
         stage.lookups = &inputs if layer == 0 and has_lookups(&inputs) else NULL
@@ -133,8 +152,12 @@ cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t 
         stage.outputs = Matrix(scratch + (layer + 1) % 2 * request.buffer_size, row_stride(stage.layer.fan_out))
         if stage.dropout.rate != 0:
             key = noise_key(request.seed, 0, FOR_DROPOUT, layer)
-        forward(&stage, rows, Columns(0, stage.layer.fan_out), key, upcoming)
+        columns = Columns(0, stage.layer.fan_out) if team.size == 1 else begin_share(&stage, count, team)
+        if columns.first < columns.end:
+            forward(&stage, rows, columns, key, upcoming)
         upcoming.size = 0
+    if stage.layer.fan_out > BAND:
+        wait_for_team(team)
     return stage.outputs
 
 
@@ -190,10 +213,13 @@ cdef inline Span chunk_in_memory(const Request* request, Py_ssize_t first) noexc
     return Span(<const real*>(source.data + first * source.row_bytes), count * source.row_bytes // sizeof(real))
 
 
-cdef inline void predict_chunk(Request* request, Py_ssize_t first, Span upcoming, real* scratch) noexcept nogil:
+cdef inline void predict_chunk(Request* request, Py_ssize_t first, Span upcoming, real* scratch,
+                               Team* team) noexcept nogil:
     cdef Py_ssize_t count = min(request.chunk_rows, request.n_rows - first), row, group
-    cdef Matrix outputs = forward_chunk(request, first, count, upcoming, scratch)
+    cdef Matrix outputs = forward_chunk(request, first, count, upcoming, scratch, team)
     cdef real* spare = scratch + 2 * request.buffer_size
+    if team.rank != 0:
+        return
     if request.output == ACTIVATIONS:
         for row in range(count):
             copy_out(corner(outputs, row, 0).data, request.out_columns,
@@ -210,9 +236,19 @@ cdef inline void predict_chunks(void* job, Team* team) noexcept nogil:
     cdef Request* request = <Request*>job
     cdef Py_ssize_t step = request.chunk_rows, run = team.rank, first, end
     cdef Py_ssize_t run_rows = step * max(request.n_rows // (step * team.size * RUNS_PER_THREAD), 1)
+    cdef Team alone = Team(0, 1, NULL, 0)
     while run * run_rows < request.n_rows:
         end = min((run + 1) * run_rows, request.n_rows)
         for first from run * run_rows <= first < end by step:
             predict_chunk(request, first, chunk_in_memory(request, first + step),
-                          request.scratch + team.rank * request.scratch_size)
+                          request.scratch + team.rank * request.scratch_size, &alone)
         run = run + 1 if team.size == 1 else team.size + take_number(team.counter)
+
+
+cdef inline bint shares_layers(const Model* model, Py_ssize_t n_rows, int n_threads) noexcept nogil:
+    return n_threads > 1 and model.prefetches and 0 < n_rows < min(FEWEST_OWN_ROWS * n_threads, <int>CHUNK_ROWS)
+
+
+cdef inline void predict_together(void* job, Team* team) noexcept nogil:
+    """For one chunk."""
+    predict_chunk(<Request*>job, 0, Span(NULL, 0), (<Request*>job).scratch, team)
