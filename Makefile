@@ -59,7 +59,7 @@ bench: $(VENV)/with-bench
 	$(BIN)/python -m bench.training
 
 bench-all: bench
-	for name in width shortcuts features prediction reading kernels parallel contention large explaining; do $(BIN)/python -m bench.$$name || exit; done
+	for name in width shortcuts calls features prediction reading kernels parallel contention large explaining; do $(BIN)/python -m bench.$$name || exit; done
 
 # make bench-accuracy TABLES=a/folder/of/csv/files
 bench-accuracy: $(VENV)/with-bench-tables

@@ -8,8 +8,8 @@ from functools import lru_cache, partial
 from importlib import import_module
 from typing import NamedTuple
 
-from bench.harness import FAR, THREAD_COUNTS, barrier_nanoseconds, new_process, seconds_of
-from bench.networks import FIVE, L2, LEARNING_RATE, QUANTILE
+from bench.harness import FAR, THREAD_COUNTS, barrier_nanoseconds, in_process, new_process, seconds_of
+from bench.networks import L2, LEARNING_RATE, QUANTILE
 
 
 def common_params(network):
@@ -90,12 +90,24 @@ PEERS = {
 }
 
 
+def usable(names):
+    """Without bfloat16 where the processor lacks it: PyTorch would emulate it at a tenth of its usual speed."""
+    has_bfloat16 = in_process(_has_bfloat16)
+    return [name for name in names if has_bfloat16 or not ("bf16" in name or "bfloat16" in name)]
+
+
+def _has_bfloat16():
+    import torch
+
+    return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
 def peer_trainer(peer, network, X, y, seed=0):
     module, name, options = PEERS[peer]
     return getattr(import_module(module), name)(network, X, y, seed, **options)
 
 
-@lru_cache(len(FIVE))
+@lru_cache(8)
 def _warm_peer(peer, network):
     X, y = network.data()
     epoch = peer_trainer(peer, network, X, y).epoch

@@ -1,32 +1,17 @@
 """Fashion-MNIST (Xiao, Rasul and Vollgraf): time to 88%, and final accuracy. Debian: dataset-fashion-mnist."""
 
 import argparse
-import gzip
 import time
 from pathlib import Path
 
 import numpy as np
 
-from bench.contenders import our_model, peer_trainer
+from bench.contenders import our_model, peer_trainer, usable
 from bench.harness import in_process, print_machine, print_table, seconds_of
+from bench.images import FOLDER, load, scaled
 from bench.networks import FIVE, L2
 
 NETWORK, TARGET, MOST_EPOCHS, N_TRAINING = FIVE[3], 0.88, 30, 54_000
-FOLDER = Path("/usr/share/datasets/fashion-mnist")
-
-
-def load(folder):
-    def read(name, header):
-        return np.frombuffer(gzip.decompress((folder / f"{name}-ubyte.gz").read_bytes()), np.uint8, offset=header)
-
-    return [
-        (read(f"{part}-images-idx3", 16).reshape(-1, 784), read(f"{part}-labels-idx1", 8).astype(np.int64))
-        for part in ("train", "t10k")
-    ]
-
-
-def scaled(folder):
-    return [(X / np.float32(255), y) for X, y in load(folder)]
 
 
 def race(contender, folder, seed):
@@ -70,7 +55,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     print_machine()
-    races = {contender: [] for contender in ("fastmlp", "fastmlp bf16", "JAX", "PyTorch bf16")}
+    races = {contender: [] for contender in usable(("fastmlp", "fastmlp bf16", "JAX", "PyTorch", "PyTorch bf16"))}
     for seed in range(args.seeds):
         for contender, runs in races.items():
             runs.append(in_process(race, contender, args.folder, seed))
@@ -81,7 +66,7 @@ if __name__ == "__main__":
         rows.append({"Contender": contender, "Epochs": ", ".join(f"{count:.0f}" for count in epochs), **times})
     print_table(rows)
     rows = []
-    for kind in ("float32", "bfloat16", "defaults, raw pixels"):
+    for kind in usable(("float32", "bfloat16", "defaults, raw pixels")):
         seconds, epochs, scores = np.transpose([in_process(final, kind, args.folder, s) for s in range(args.seeds)])
         effort = {"Epochs": f"{epochs.mean():.0f}", "Seconds": f"{seconds.mean():.1f}"}
         rows.append({"Model": kind, "Test accuracy": ", ".join(f"{score:.2%}" for score in scores), **effort})

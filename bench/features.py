@@ -1,14 +1,11 @@
-"""What each feature costs, and whole fits as users make them: sparse, tiny, and on a raw frame."""
+"""What each feature costs, and whole fits as users make them: sparse and tiny."""
 
 import statistics
-import time
 import tracemalloc
 import warnings
 from functools import partial
-from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn import datasets, neural_network
 
@@ -16,8 +13,6 @@ import fastmlp
 from bench.contenders import our_model
 from bench.harness import THREAD_COUNTS, best_seconds, in_process, print_machine, print_table, seconds_of
 from bench.networks import FIVE
-from fastmlp._training.evaluation import Evaluator
-from fastmlp._training.learner import Learner
 
 FEATURES = [
     {},  # the same fit twice, which shows the noise
@@ -78,38 +73,6 @@ def tiny_fit(library, dtype):
     return best_seconds(partial(classifier(library, n_iter_no_change=np.inf).fit, X.astype(dtype), y))
 
 
-def raw_frame(n_rows):
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.lognormal(size=(n_rows, 8))).add_prefix("number_")
-    frame = frame.mask(rng.random(frame.shape) < 0.02)
-    for index in range(4):
-        frame[f"text_{index}"] = rng.choice([f"label {label}" for label in range(3 + 6 * index)], n_rows)
-    signal = np.log(frame["number_0"].fillna(1)) * np.sin(frame["number_1"].fillna(1)) + (frame["text_0"] == "label 1")
-    return frame, (signal + 0.3 * rng.normal(size=n_rows)).to_numpy()
-
-
-def compiled_share(n_rows):
-    """The share of a default fit that is inside the step and validation."""
-    inside = []
-
-    def timed(owner, name):
-        method = getattr(owner, name)
-
-        def wrapper(*args):
-            start, result = time.perf_counter(), method(*args)
-            inside.append(time.perf_counter() - start)
-            return result
-
-        return patch.object(owner, name, wrapper)
-
-    frame, y = raw_frame(n_rows)
-    fit = partial(fastmlp.MLPClassifier(random_state=0).fit, frame, y > 0.5)
-    fit()
-    with timed(Learner, "run_epoch"), timed(Evaluator, "measure"):
-        seconds = seconds_of(fit)
-    return {"Rows": f"{n_rows:,}", "Default fit": f"{seconds:.2f} s", "Compiled": f"{sum(inside) / seconds:.0%}"}
-
-
 def beside_sklearn(name, ours, theirs):
     return {
         "Fit": name,
@@ -128,4 +91,3 @@ if __name__ == "__main__":
         theirs = min(in_process(tiny_fit, "sklearn", dtype, threads=count) for count in THREAD_COUNTS)
         rows.append(beside_sklearn(f"iris, 200 epochs, {dtype}", in_process(tiny_fit, "fastmlp", dtype), theirs))
     print_table(rows)
-    print_table([in_process(compiled_share, n_rows) for n_rows in (10_000, 100_000)])

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bench import images
+
 ACTIVATIONS = ["relu", "leaky_relu", "silu", "gelu", "tanh", "logistic", "identity"]
 LOSSES = ["softmax", "logistic", "squared_error", "absolute_error", "huber", "quantile", "poisson", "gaussian"]
 LEARNING_RATE = 1e-3
@@ -19,10 +21,11 @@ class Network(NamedTuple):
     activation: str = "relu"
     loss: str = "softmax"
     epoch_flops: float = 1e11
+    has_images: bool = False
 
     @property
     def name(self):
-        return "-".join(map(str, self.sizes))
+        return "-".join(map(str, self.sizes)) + ", Fashion-MNIST" * self.has_images
 
     @property
     def flops_per_row(self):
@@ -31,11 +34,13 @@ class Network(NamedTuple):
         return 6 * sum(weights) - 2 * weights[0]
 
     def data(self, precision=None):
-        """Whole batches of random rows. The labels are noise, so that the gradients never vanish."""
+        """Whole batches. The labels of random rows are noise, so that the gradients never vanish."""
         dtype = "float64" if precision == "float64" else "float32"
         batches = max(min(int(self.epoch_flops / self.flops_per_row), 32768) // self.batch, 4)
         rng = np.random.default_rng(0)
         n_rows, n_outputs = batches * self.batch, self.sizes[-1]
+        if self.has_images:
+            return tuple(part[:n_rows] for part in images.scaled(images.FOLDER)[0])
         X = rng.standard_normal((n_rows, self.sizes[0]), dtype)
         if self.loss in ("softmax", "logistic"):
             return X, rng.permutation(n_rows) % max(n_outputs, 2)
@@ -49,6 +54,7 @@ FIVE = [
     Network((784, 512, 512, 10), 128, 0.2),
     Network((784, 1024, 1024, 1024, 10), 512, 0.2),
 ]
+ON_IMAGES = FIVE[3]._replace(has_images=True)
 
 
 def draw_networks(count, seed):

@@ -49,7 +49,7 @@ def one_row_frame():
     from sklearn.pipeline import make_pipeline
 
     import fastmlp
-    from bench.features import raw_frame
+    from bench.calls import raw_frame
     from bench.table_peers import scale_and_encode
 
     warnings.simplefilter("ignore")

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from bench.contenders import our_model
-from bench.fashion import FOLDER, NETWORK, scaled
+from bench.fashion import NETWORK
 from bench.harness import THREAD_COUNTS, best_seconds, in_process, print_machine, print_table, seconds_of
+from bench.images import FOLDER, scaled
 from bench.networks import FIVE
 from bench.prediction import onnx_runner
 

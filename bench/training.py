@@ -1,28 +1,31 @@
-"""Training speed on five networks, beside scikit-learn, PyTorch and JAX."""
+"""Training speed on five networks, and on Fashion-MNIST if it is installed, beside scikit-learn, PyTorch and JAX."""
 
 import argparse
 import json
 from pathlib import Path
 
-from bench.contenders import PEERS, our_runs, peers_at_hand
+from bench import images
+from bench.contenders import PEERS, our_runs, peers_at_hand, usable
 from bench.harness import new_process, peak_gflops, print_machine, print_table
-from bench.networks import FIVE
+from bench.networks import FIVE, ON_IMAGES
 
+NETWORKS = FIVE + [ON_IMAGES] * images.FOLDER.exists()
 # "auto" is the constructor's default: bfloat16 where the processor gains from it.
 OURS = {"fastmlp": {}, "fastmlp bf16": {"precision": "auto"}, "one thread": {"n_threads": 1}}
 
 
 def measure(rounds, seconds):
     """By network, the peers' best speeds and all our runs; and the FMA peak."""
-    theirs = {network: dict.fromkeys(PEERS, 0) for network in FIVE}
-    ours = {network: {name: [] for name in OURS} for network in FIVE}
+    peers, own = usable(PEERS), usable(OURS)
+    theirs = {network: dict.fromkeys(peers, 0) for network in NETWORKS}
+    ours = {network: {name: [] for name in own} for network in NETWORKS}
     peak = 0
-    with peers_at_hand(PEERS) as peer_speeds, new_process() as call:
-        for network in FIVE * rounds:
+    with peers_at_hand(peers) as peer_speeds, new_process() as call:
+        for network in NETWORKS * rounds:
             for peer, speed in peer_speeds(network, 0.3).items():
                 theirs[network][peer] = max(theirs[network][peer], speed)
-            for name, params in OURS.items():
-                ours[network][name] += call(our_runs, network, seconds, 1, params)
+            for name in own:
+                ours[network][name] += call(our_runs, network, seconds, 1, OURS[name])
             peak = max(peak, call(peak_gflops))
     return theirs, ours, peak
 
@@ -42,7 +45,7 @@ def main():
     theirs, ours, peak = measure(args.rounds, args.seconds)
 
     best_rows, sorted_rows, speeds = [], [], {}
-    for network in FIVE:
+    for network in NETWORKS:
         best_peer = max(theirs[network].values())
         best = speeds[network.name] = theirs[network] | {name: max(runs).speed for name, runs in ours[network].items()}
         best_rows.append(
@@ -54,7 +57,8 @@ def main():
             {"Network": network.name}
             | {
                 f"{name}, {cores}": best_with(cores, ours[network][name], best_peer)
-                for name in ("fastmlp", "fastmlp bf16")
+                for name in ours[network]
+                if name.startswith("fastmlp")
                 for cores in ("near", "far")
             }
         )

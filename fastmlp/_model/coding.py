@@ -34,14 +34,18 @@ class Codes:
 
     def keys_of(self, X: Array) -> Array:
         """Shape (rows, codes): the code's position, and then its two labels, in one integer."""
-        return _core.engine().label_keys(np.ascontiguousarray(X, float), *self._for_core[:3])
+        return _core.engine().label_keys(np.ascontiguousarray(X, float), *self._pairs, KEY_BITS)
 
     def places_of(self, X: Array) -> Array:
-        return _core.engine().label_keys(np.ascontiguousarray(X, float), *self._for_core)
+        return _core.engine().label_keys(np.ascontiguousarray(X, float), *self._pairs, KEY_BITS, self._keys)
 
     @cached_property
-    def _for_core(self) -> tuple[Array, Array, int, Array]:
-        return _indices(self.firsts), _indices(self.seconds), KEY_BITS, _indices(self.keys)
+    def _pairs(self) -> tuple[Array, Array]:
+        return _indices(self.firsts), _indices(self.seconds)
+
+    @cached_property
+    def _keys(self) -> Array:
+        return _indices(self.keys)
 
     @staticmethod
     def values_of(totals: Array) -> Array:

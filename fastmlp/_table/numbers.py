@@ -5,7 +5,7 @@ import math
 import re
 import warnings
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -115,7 +115,7 @@ class NumberColumn(NamedTuple):
     def check_together(self, cells: list[Any], where: str) -> None:
         """Speaks up where the cells of a batch, each of which can be read, look misread as a whole."""
         if self.unit == "%":
-            sizes = [abs(cell) for cell in cells if isinstance(cell, int | float | np.floating) and cell == cell]
+            sizes = [abs(cast(float, x)) for x in cells if isinstance(x, int | float | np.floating) and x == x]
             if 0 < max(sizes, default=0) <= 1:
                 message = f"In training, {where} held percentages, and 12% was read as 12. Now no value is above 1"
                 warnings.warn(f"{message}: if they are fractions, multiply them by 100.", stacklevel=2)

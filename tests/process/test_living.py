@@ -61,6 +61,19 @@ def test_a_forked_child_works_whoever_used_openmp_first(library):
     run_script(f"{WORK}\n{OPENMP_USERS[library]}\n{fork}")
 
 
+@linux
+def test_a_forked_child_predicts_single_rows_of_a_network_whose_layers_its_parent_shared():
+    run_script("""
+import os, numpy as np, fastmlp
+X = np.ones((2, 900), np.float32)
+model = fastmlp.MLPRegressor.plain((900,), max_iter=1, n_iter_no_change=None).fit(X, [0, 1])
+answers = {model.predict(X[:1]).item() for _ in range(500)}
+if os.fork() == 0:
+    os._exit({model.predict(X[:1]).item() for _ in range(500)} != answers)
+assert os.wait()[1] == 0 and len(answers) == 1
+""")
+
+
 @pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
 def test_importing_before_pytorch():
     run_script(f"{WORK}\nwork()\n{OPENMP_USERS['torch']}\nwork()")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fastmlp._table.frames import Table
+from fastmlp._table.frames import FEW_ROWS, Table
 from fastmlp._table.schema import learn_schema
 
 
@@ -24,7 +24,7 @@ def values(cells, fitted_on=None):
     """A column's first feature, which must be the same in training, in a batch and row by row."""
     table = Table(column(cells if fitted_on is None else fitted_on))
     schema = learn_schema(table, None, "from_dtype", True, False)
-    matrix = read(schema, pd.concat([column(cells)] * 17))[: len(cells)]
+    matrix = read(schema, pd.concat([column(cells)] * (FEW_ROWS + 1)))[: len(cells)]
     if fitted_on is None:
         np.testing.assert_array_equal(schema.to_matrix(table, None, False, True), matrix)
     for row, record in zip(matrix, column(cells)[:50].to_dict("records"), strict=False):

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from fastmlp._saving.state import FORMAT_VERSION, RECORDS, Flattener, Rebuilder
-from fastmlp._table.frames import Table
+from fastmlp._table.frames import FEW_ROWS, Table
 from tests.table.reading import column, learn, read
 
 pa = pytest.importorskip("pyarrow", exc_type=ImportError)  # its recent releases refuse NumPy 1
@@ -101,12 +101,22 @@ def test_a_row_is_read_alike_in_any_container_and_batch(container, seed):
     schema = learn(frame, CODES)
     expected = read(schema, frame)
     assert (expected[:, schema.roles == "category"] >= 0).all()
-    for size in (1, 1, 2, 16, 17, 120, 2100):
+    for size in (1, 1, 2, FEW_ROWS, FEW_ROWS + 1, 120, 2100):
         rows = rng.choice(len(frame), size)
         assert_array_equal(read(schema, convert(frame.iloc[rows])), expected[rows])
     if container in CONTAINERS:
         other = learn(convert(frame), frame.columns.isin(CODES))
         assert_array_equal(read(other, frame), expected)
+
+
+@pytest.mark.parametrize("has_text", [False, True])
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int32", "int64", "float32", "category", "datetime64[s]"])
+def test_one_row_of_pandas_keeps_each_columns_own_type(dtype, has_text):
+    values = pd.Series(np.arange(60) % 3).astype(dtype)
+    frame = pd.DataFrame({"big": 2**60 + np.arange(60) % 3, "label": values, "value": values, "x": np.arange(60) / 7})
+    frame = frame.assign(text=["a", "b"] * 30) if has_text else frame
+    schema = learn(frame, ["big", "label"])
+    assert_array_equal([read(schema, frame[row : row + 1])[0] for row in range(3)], read(schema, frame)[:3])
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

@@ -9,9 +9,11 @@ from .block.passes cimport Pairs
 from .block.shuffle cimport shuffle_of
 from .block.simd cimport BAND, HAS_PAIRS, SHORT_BAND
 from .block.update cimport ADAM, LBFGS
-from .schedule.division cimport TALLEST_BLOCK, count_slices, is_banded, is_lazy, is_wide, rows_of_group
+from .schedule.chains cimport chains_scratch
+from .schedule.division cimport (
+    TALLEST_BLOCK, count_slices, is_banded, is_lazy, is_wide, outnumber_a_batch, rows_of_group,
+)
 from .schedule.factors cimport packing_size
-from .schedule.lookup_tasks cimport chains_scratch
 from .schedule.plan cimport LAZY_STEPS, Noise, Penalties, Slot
 from .schedule.slices cimport buffer_rows
 from .schedule.step cimport catch_up_in_mid_epoch, take_steps
@@ -58,8 +60,6 @@ cdef class Trainer:
             raise ValueError("The optimiser's state is incomplete.")
         if plan.noise.weights != 0:
             plan.noisy_weights = self.reals(weights.size)
-        if is_sparse(&plan.inputs):
-            plan.gradient = self.reals(layer_size(weights.layers))
         if plan.optimiser.solver == LBFGS:
             self.gradient = Weights(weights.sizes)
             plan.total_gradient, plan.lost_digits = self.gradient.data, self.reals(weights.size)
@@ -68,7 +68,9 @@ cdef class Trainer:
             self.lay_out_groups(recipe.penalties)
 
         plan.n_weights = weights.size
-        cdef Py_ssize_t lookup_scratch = self.lay_out_lookups()
+        cdef Py_ssize_t lookup_scratch = self.lay_out_lookups(data)
+        if is_sparse(&plan.inputs) and plan.arrears == NULL:
+            plan.gradient = self.reals(layer_size(weights.layers))
         plan.n_slices = 1
         if plan.gradient == NULL and plan.total_gradient == NULL and plan.arrears == NULL:
             plan.n_slices = count_slices(weights.layers, plan)
@@ -134,28 +136,35 @@ cdef class Trainer:
         plan.groups.norms = <double*>allocate(self.memory, plan.groups.count * sizeof(double))
         plan.group_penalties = <double*>allocate(self.memory, plan.groups.count * sizeof(double))
 
-    cdef Py_ssize_t lay_out_lookups(self) except -1:
+    cdef Py_ssize_t lay_out_lookups(self, object data) except -1:
         """Returns the scratch that their tasks need."""
         cdef Plan* plan = &self.plan
         cdef Inputs* inputs = &plan.inputs
         cdef const Layer* layer = self.network.model.layers
         cdef Py_ssize_t i, most_rows = BLOCK_ROWS
+        cdef bint has_lazy_rows = False
         if has_lookups(inputs):
             inputs.lookups = <char*>allocate(self.memory, plan.batch_size * lookup_bytes(inputs))
-        if inputs.n_entries == 0:
+        plan.most_choices = 2 * plan.batch_size
+        if is_sparse(inputs) and inputs.encoding != NULL:  # without preprocessing, the update is the textbook's
+            lengths = np.sort(np.diff(data.X.row_starts)[slice(None) if data.rows is None else data.rows])
+            plan.most_choices = lengths[len(lengths) - plan.batch_size:].sum()
+            has_lazy_rows = outnumber_a_batch(plan, layer.fan_in, lengths.mean() * plan.batch_size)
+        if inputs.n_entries == 0 and not has_lazy_rows:
             return 0
-        if plan.batch_size >= 2**30:
-            raise ValueError(f"A batch of {plan.batch_size:,} rows is too large: a table's limit is a billion.")
+        if plan.most_choices >= 2**31:
+            raise ValueError(f"A batch of {plan.batch_size:,} rows is too large: the limit is two billion lookups.")
         inputs.running_sums = self.matrix(n_edges(inputs), layer.fan_out)
         plan.edge_heads = <int32_t*>allocate(self.memory, (n_edges(inputs) + layer.fan_in) * sizeof(int32_t))
         plan.label_heads = plan.edge_heads + n_edges(inputs)
         for i in range(inputs.n_labelled):
-            if is_lazy(plan, i) and plan.arrears == NULL:
-                plan.arrears = <Arrears*>allocate(self.memory, LAZY_STEPS * sizeof(Arrears))
-                plan.label_clocks = <uint16_t*>allocate(self.memory, layer.fan_in * sizeof(uint16_t))
+            has_lazy_rows |= is_lazy(plan, i)
+        if has_lazy_rows:
+            plan.arrears = <Arrears*>allocate(self.memory, LAZY_STEPS * sizeof(Arrears))
+            plan.label_clocks = <uint16_t*>allocate(self.memory, layer.fan_in * sizeof(uint16_t))
         for i in range(inputs.n_ramped):
             most_rows = max(most_rows, inputs.encoding.ramps.starts[i + 1] - inputs.encoding.ramps.starts[i] + 1)
-        return chains_scratch(plan.batch_size) + most_rows * padded(layer.fan_out)
+        return chains_scratch(plan) + most_rows * padded(layer.fan_out)
 
     cdef void lay_out_stages(self, object dropout) except *:
         """One allocation holds every layer's outputs and delta, after the batch's inputs."""
@@ -187,7 +196,7 @@ cdef class Trainer:
             stage.outputs = inputs = Matrix(unused, stride)
             stage.delta = Matrix(unused + rows * stride, stride)
             unused += 2 * rows * stride
-        if plan.inputs.n_entries:
+        if plan.label_heads != NULL:
             plan.first_delta = plan.stages.delta
             if plan.n_slices > 1:
                 plan.first_delta = self.matrix(plan.batch_size, model.layers.fan_out)

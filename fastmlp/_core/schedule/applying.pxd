@@ -13,7 +13,7 @@ from ..block.update cimport (
     ADAM, LBFGS, Rule, State, Tally, add_compensated, cap_norm, cap_norms, follow_average, unpenalised_rule,
     update_by_adam, update_weights,
 )
-from .plan cimport RAMPS, STRIP_ROWS, Plan, Step, Task
+from .plan cimport LABELS, RAMPS, STRIP_ROWS, Plan, Step, Task
 
 
 cdef inline Task block_of(const Plan* plan, const Task* task, Py_ssize_t row, Py_ssize_t rows,
@@ -111,9 +111,9 @@ cdef inline void apply_gradient(const Plan* plan, Step step, const Task* block, 
     if settles_later(plan, block):
         weights.average = biases.average = NULL
     if rule.solver == ADAM and rule.l1 == 0:
-        # No tile runs beside a task of lookups to fetch its next panel.
+        # No tile runs beside a task of lookups to fetch its next panel. A lazy one fetches whole rows itself.
         update_by_adam(rule[0], size, gradient, weights, Tally(sums, strip, step.batch_rows),
-                       (plan.stages.layer.fan_in + 1) * PANEL if block.kind >= RAMPS else 0)
+                       (plan.stages.layer.fan_in + 1) * PANEL if block.kind == RAMPS or block.kind == LABELS else 0)
     else:
         update_weights(rule[0], size, gradient, weights, Tally(sums, strip, step.batch_rows))
     if block.n_biases:

@@ -1,6 +1,8 @@
 # How a step's work is cut into pieces. The slices depend on the network and the batch alone.
 # The tasks also follow the caches and the threads, as their cuts change no sum.
 
+from libc.stdint cimport int64_t
+
 from ..block.activation cimport RELU
 from ..block.arrears cimport drift_fades
 from ..block.encoding cimport first_label
@@ -80,13 +82,16 @@ cdef inline Py_ssize_t rows_of_block(const Stage* stage, const TaskList* found) 
     return rows if rows < BLOCK_ROWS else rows // BLOCK_ROWS * BLOCK_ROWS  # in whole tiles
 
 
-cdef inline bint is_lazy(const Plan* plan, Py_ssize_t column) noexcept:
-    """Whether a step leaves out the labels of a column that are not in its batch. Catching up doubles a row's cost."""
-    cdef Py_ssize_t n_labels = (plan.inputs.encoding.category_starts[column + 1]
-                                - plan.inputs.encoding.category_starts[column])
+cdef inline bint outnumber_a_batch(const Plan* plan, Py_ssize_t n_rows, double n_chosen) noexcept:
+    """Whether a step leaves out those of some rows that its batch does not choose. Catching up doubles a row's cost."""
     if plan.optimiser.solver == LBFGS or plan.penalties.max_norm != 0 or plan.noise.weights != 0 or plan.groups.count:
         return False  # each of these needs every row at every step
-    return drift_fades(&plan.optimiser) and n_labels > max(2 * plan.batch_size, <Py_ssize_t>FEWEST_LAZY_LABELS)
+    return drift_fades(&plan.optimiser) and n_rows > max(2 * n_chosen, <double>FEWEST_LAZY_LABELS)
+
+
+cdef inline bint is_lazy(const Plan* plan, Py_ssize_t column) noexcept:
+    cdef const int64_t* starts = plan.inputs.encoding.category_starts + column
+    return outnumber_a_batch(plan, starts[1] - starts[0], plan.batch_size)
 
 
 cdef inline void append(TaskList* found, Task task, double work) noexcept:
@@ -163,11 +168,23 @@ cdef inline void list_blocks(const Plan* plan, Run run, TaskList* found) noexcep
     found.n_tallies += ceil_div(fan_out, PANEL) * tallies_of_panel(&run)
 
 
+cdef inline void list_label_tasks(const Plan* plan, TaskKind kind, Py_ssize_t index, Py_ssize_t first, Py_ssize_t end,
+                                  double n_chosen, TaskList* found) noexcept:
+    cdef Py_ssize_t width = padded(plan.stages.layer.fan_out), row, rows
+    cdef Py_ssize_t each = max(ceil_div(end - first, MOST_LABEL_TASKS), 4 * BLOCK_ROWS)
+    cdef double chosen
+    for row from first <= row < end by each:
+        rows = min(each, end - row)
+        chosen = n_chosen * rows / (end - first)
+        append_whole(found, Task(kind, 0, row, rows, 0, width, index, 0, 0, 0, 0),
+                     width * ((2 * chosen if kind == LAZY_LABELS else rows) * UPDATE_COST + chosen * LOOKUP_COST))
+
+
 cdef inline void list_lookup_tasks(const Plan* plan, TaskList* found) noexcept:
     cdef const Inputs* inputs = &plan.inputs
-    cdef Py_ssize_t width = padded(plan.stages.layer.fan_out), index, first, end, row, rows, each
-    cdef double chosen
-    cdef TaskKind kind
+    cdef Py_ssize_t width = padded(plan.stages.layer.fan_out), index, first, end, rows
+    if is_sparse(inputs):
+        list_label_tasks(plan, LAZY_LABELS, 0, 0, plan.stages.layer.fan_in, plan.most_choices, found)
     for index in range(inputs.n_ramped):
         first = inputs.encoding.ramps.starts[index]
         rows = inputs.encoding.ramps.starts[index + 1] - first
@@ -176,13 +193,8 @@ cdef inline void list_lookup_tasks(const Plan* plan, TaskList* found) noexcept:
     for index in range(inputs.n_labelled):
         first = first_label(inputs.encoding) + inputs.encoding.category_starts[index]
         end = first_label(inputs.encoding) + inputs.encoding.category_starts[index + 1]
-        kind = LAZY_LABELS if is_lazy(plan, index) else LABELS
-        each = max(ceil_div(end - first, MOST_LABEL_TASKS), 4 * BLOCK_ROWS)
-        for row from first <= row < end by each:
-            rows = min(each, end - row)
-            chosen = <double>plan.batch_size * rows / (end - first)
-            append_whole(found, Task(kind, 0, row, rows, 0, width, index, 0, 0, 0, 0),
-                         width * ((2 * chosen if kind == LAZY_LABELS else rows) * UPDATE_COST + chosen * LOOKUP_COST))
+        list_label_tasks(plan, LAZY_LABELS if is_lazy(plan, index) else LABELS, index, first, end, plan.batch_size,
+                         found)
 
 
 cdef inline void list_tasks(const Plan* plan, Py_ssize_t index, TaskList* found) noexcept:
@@ -191,7 +203,7 @@ cdef inline void list_tasks(const Plan* plan, Py_ssize_t index, TaskList* found)
     cdef TaskKind kind = PRODUCT if inputs == NULL else SCATTERED
     if layer.is_flat:
         list_flat_tasks(plan, index, found)
-    elif inputs == NULL or is_sparse(inputs):
+    elif inputs == NULL or plan.gradient != NULL:
         list_blocks(plan, Run(kind, index, 0, layer.fan_in, 0, True), found)
     else:
         list_blocks(plan, Run(PRODUCT, 0, 0, inputs.n_head, 0, False), found)

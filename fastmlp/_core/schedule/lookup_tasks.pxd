@@ -1,73 +1,19 @@
 # The gradient and the update of the rows of weights that are looked up.
 #
-# A task chains together the places of the batch that chose each of its rows. A row's gradient is then the sum of
-# the listed rows of the delta, in the batch's order. A LAZY_LABELS task touches only the rows that were chosen.
-
-from libc.stdint cimport int32_t
+# A LAZY_LABELS task touches only the rows that the batch chose. The columns of a sparse X count as labels.
 
 from ..block.arrears cimport catch_up, miss_step
 from ..block.encoding cimport Encoding
-from ..block.inputs cimport entries_at
-from ..block.layout cimport BLOCK_ROWS, Layer, ceil_div, panel_width, rows_of, weight_offset
-from ..block.simd cimport (
-    CACHE_LINE, LANES, PANEL, Entry, Panels, add_listed_rows, load, prefetch_to_write, real, store, vec,
-)
+from ..block.layout cimport BLOCK_ROWS, Layer, panel_width, weight_offset
+from ..block.simd cimport CACHE_LINE, LANES, PANEL, Panels, load, prefetch_to_write, real, store, vec
 from ..block.update cimport Rule
 from .applying cimport apply_gradient, block_of, rule_for_biases, rule_for_weights, state_at
-from .plan cimport LAZY_STEPS, RAMPS, Plan, Step, Task
+from .chains cimport Chains, add_chain, chain, chains_scratch, list_chosen_rows
+from .plan cimport LAZY_STEPS, Plan, Step, Task
 
 
 cdef enum:
-    PLACES_AHEAD = 2  # whose rows are fetched early
-
-
-# A link is one more than the index of an entry among the task's: 2 * place, plus 1 for a number's upper edge.
-cdef struct Chains:
-    int32_t* heads  # for each row: the link to its first entry, or zero. Taking a chain clears it
-    int32_t* links  # for each entry: to the next one
-    const Entry* entries  # the task's, at the first place
-    Entry* listed
-
-
-cdef inline Py_ssize_t chains_scratch(Py_ssize_t batch_size) noexcept nogil:
-    """In reals, which are at least as large as a link and half as large as an entry."""
-    return 4 * ceil_div(batch_size, CACHE_LINE) * CACHE_LINE
-
-
-cdef inline bint is_chosen(const Task* task, Entry entry) noexcept nogil:
-    return entry.value != 0 and task.row <= entry.row < task.row + task.rows
-
-
-cdef inline const Entry* entries_of(const Plan* plan, const Task* task) noexcept nogil:
-    cdef Py_ssize_t index = 2 * task.input if task.kind == RAMPS else 2 * plan.inputs.n_ramped + task.input
-    return entries_at(&plan.inputs, 0) + index
-
-
-cdef inline Chains chain(const Plan* plan, const Task* task, Py_ssize_t batch_rows, real* scratch) noexcept nogil:
-    cdef int32_t* heads = plan.edge_heads if task.kind == RAMPS else plan.label_heads
-    cdef Chains chains = Chains(heads, <int32_t*>scratch, entries_of(plan, task),
-                                <Entry*>(scratch + chains_scratch(plan.batch_size) // 2))
-    cdef Py_ssize_t place, side
-    cdef Entry entry
-    for place in range(batch_rows - 1, -1, -1):
-        for side in range(1 + (task.kind == RAMPS)):
-            entry = chains.entries[place * plan.inputs.n_entries + side]
-            if task.kind == RAMPS or is_chosen(task, entry):
-                chains.links[2 * place + side] = chains.heads[entry.row]
-                chains.heads[entry.row] = 2 * place + side + 1
-    return chains
-
-
-cdef inline void add_chain(const Plan* plan, const Chains* chains, Py_ssize_t row, const Panels* start,
-                           const Panels* out) noexcept nogil:
-    cdef Panels delta = rows_of(plan.first_delta)
-    cdef Py_ssize_t count = 0, index = chains.heads[row] - 1, n_entries = plan.inputs.n_entries
-    while index >= 0:
-        chains.listed[count] = Entry(index >> 1, chains.entries[(index >> 1) * n_entries + (index & 1)].value)
-        index = chains.links[index] - 1
-        count += 1
-    chains.heads[row] = 0
-    add_listed_rows(chains.listed, count, &delta, start, out, 0, plan.stages.layer.fan_out)
+    ROWS_AHEAD = 2  # that are fetched early
 
 
 cdef inline void update_ramps(const Plan* plan, Step step, const Task* task, const Rule* rule,
@@ -75,7 +21,7 @@ cdef inline void update_ramps(const Plan* plan, Step step, const Task* task, con
     """A ramp is full at every later edge, so its gradient is a running sum of the edges', backwards."""
     cdef const Encoding* encoding = plan.inputs.encoding
     cdef Chains chains = chain(plan, task, step.batch_rows, scratch)
-    cdef Panels sums = Panels(scratch + chains_scratch(plan.batch_size), task.rows + 1, 0, 0), later = sums
+    cdef Panels sums = Panels(scratch + chains_scratch(plan), task.rows + 1, 0, 0), later = sums
     cdef Py_ssize_t first = encoding.ramps.starts[task.input], edge, column, width, ramp, i
     cdef real gain = encoding.number_gains[encoding.ramps.numbers[task.input]], rise = gain * encoding.ramps.height
     cdef const real* floors = encoding.ramps.floors + first
@@ -96,8 +42,20 @@ cdef inline void update_ramps(const Plan* plan, Step step, const Task* task, con
         apply_gradient(plan, step, &block, rule, rule, gradient)
 
 
+cdef inline void prefetch_state(const Plan* plan, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """Of one panel, so that the fetching of a later row is spread over the work on this one."""
+    cdef Py_ssize_t first = weight_offset(&plan.stages.layer, row, column), offset
+    for offset from first <= offset < first + PANEL by CACHE_LINE // sizeof(real):
+        prefetch_to_write(plan.weights + offset)
+        prefetch_to_write(plan.first_moment + offset)
+        if plan.second_moment != NULL:
+            prefetch_to_write(plan.second_moment + offset)
+        if plan.average != NULL:
+            prefetch_to_write(plan.average + offset)
+
+
 cdef inline void update_rows(const Plan* plan, Step step, const Task* task, const Rule* rule, const Chains* chains,
-                             Py_ssize_t first, Py_ssize_t count, real* room) noexcept nogil:
+                             Py_ssize_t first, Py_ssize_t count, Py_ssize_t later, real* room) noexcept nogil:
     cdef Panels gradient = Panels(room, count, 0, 0)
     cdef Py_ssize_t row, column
     cdef Task block
@@ -105,6 +63,7 @@ cdef inline void update_rows(const Plan* plan, Step step, const Task* task, cons
         gradient.row = row
         add_chain(plan, chains, first + row, NULL, &gradient)
     for column from 0 <= column < task.width by PANEL:
+        prefetch_state(plan, later, column)
         block = block_of(plan, task, first, count, column)
         apply_gradient(plan, step, &block, rule, rule, room + column * count)
 
@@ -114,8 +73,8 @@ cdef inline void update_labels(const Plan* plan, Step step, const Task* task, co
     cdef Chains chains = chain(plan, task, step.batch_rows, scratch)
     cdef Py_ssize_t row, end = task.row + task.rows
     for row from task.row <= row < end by BLOCK_ROWS:
-        update_rows(plan, step, task, rule, &chains, row, min(<Py_ssize_t>BLOCK_ROWS, end - row),
-                    scratch + chains_scratch(plan.batch_size))
+        update_rows(plan, step, task, rule, &chains, row, min(<Py_ssize_t>BLOCK_ROWS, end - row), row,
+                    scratch + chains_scratch(plan))
 
 
 cdef inline Py_ssize_t lazy_clock(const Plan* plan, Py_ssize_t position) noexcept nogil:
@@ -126,13 +85,11 @@ cdef inline Py_ssize_t lazy_clock(const Plan* plan, Py_ssize_t position) noexcep
 cdef inline void update_chosen_labels(const Plan* plan, Step step, const Task* task, const Rule* rule,
                                       real* scratch) noexcept nogil:
     cdef Chains chains = chain(plan, task, step.batch_rows, scratch)
-    cdef Py_ssize_t place, now = lazy_clock(plan, step.position)
-    cdef Entry entry
-    for place in range(step.batch_rows):
-        entry = chains.entries[place * plan.inputs.n_entries]
-        if is_chosen(task, entry) and chains.heads[entry.row]:
-            update_rows(plan, step, task, rule, &chains, entry.row, 1, scratch + chains_scratch(plan.batch_size))
-            plan.label_clocks[entry.row] = now + 1
+    cdef Py_ssize_t count = list_chosen_rows(task, &chains), now = lazy_clock(plan, step.position), i
+    for i in range(count):
+        update_rows(plan, step, task, rule, &chains, chains.rows[i], 1, chains.rows[min(i + ROWS_AHEAD, count - 1)],
+                    scratch + chains_scratch(plan))
+        plan.label_clocks[chains.rows[i]] = now + 1
 
 
 cdef inline void record_step(const Plan* plan, Step step) noexcept nogil:
@@ -146,46 +103,29 @@ cdef inline Rule rule_for_arrears(const Plan* plan) noexcept nogil:
     return rule_for_weights(plan, step, 0, rule_for_biases(plan, step))
 
 
-cdef inline double catch_up_row(const Plan* plan, const Rule* rule, Py_ssize_t row, Py_ssize_t now) noexcept nogil:
+cdef inline double catch_up_row(const Plan* plan, const Rule* rule, Py_ssize_t row, Py_ssize_t later,
+                                Py_ssize_t now) noexcept nogil:
     cdef const Layer* layer = &plan.stages.layer
     cdef Py_ssize_t column, then = plan.label_clocks[row]
     cdef double penalty = 0
     if then != now:
         for column from 0 <= column < layer.fan_out by PANEL:
+            prefetch_state(plan, later, column)
             penalty += catch_up(plan.arrears + then, rule, panel_width(layer.fan_out, column),
                                 state_at(plan, weight_offset(layer, row, column)))
         plan.label_clocks[row] = now
     return penalty
 
 
-cdef inline void prefetch_state(const Plan* plan, Py_ssize_t row) noexcept nogil:
-    cdef const Layer* layer = &plan.stages.layer
-    cdef Py_ssize_t column, offset
-    for column from 0 <= column < layer.fan_out by CACHE_LINE // sizeof(real):
-        offset = weight_offset(layer, row, column & -PANEL) + (column & (PANEL - 1))
-        prefetch_to_write(plan.weights + offset)
-        prefetch_to_write(plan.first_moment + offset)
-        if plan.second_moment != NULL:
-            prefetch_to_write(plan.second_moment + offset)
-        if plan.average != NULL:
-            prefetch_to_write(plan.average + offset)
-
-
 cdef inline double catch_up_chosen(const Plan* plan, Step step, const Task* task, const Rule* rule,
                                    real* scratch) noexcept nogil:
     """Before the forward pass reads them."""
-    cdef const Entry* entries = entries_of(plan, task)
-    cdef int32_t* rows = <int32_t*>scratch
-    cdef Py_ssize_t i, count = 0, now = lazy_clock(plan, step.position)
+    cdef Chains chains = chain(plan, task, step.batch_rows, scratch)
+    cdef Py_ssize_t count = list_chosen_rows(task, &chains), now = lazy_clock(plan, step.position), i
     cdef double penalty = 0
-    for i in range(step.batch_rows):
-        rows[count] = entries[i * plan.inputs.n_entries].row
-        count += is_chosen(task, entries[i * plan.inputs.n_entries])
-    for i in range(-PLACES_AHEAD, count):
-        if i + PLACES_AHEAD < count and plan.label_clocks[rows[i + PLACES_AHEAD]] != now:
-            prefetch_state(plan, rows[i + PLACES_AHEAD])
-        if i >= 0:
-            penalty += catch_up_row(plan, rule, rows[i], now)
+    for i in range(count):
+        penalty += catch_up_row(plan, rule, chains.rows[i], chains.rows[min(i + ROWS_AHEAD, count - 1)], now)
+        chains.heads[chains.rows[i]] = 0
     return penalty
 
 
@@ -194,9 +134,7 @@ cdef inline double catch_up_all(const Plan* plan, const Task* task, const Rule* 
     cdef Py_ssize_t row, end = task.row + task.rows
     cdef double penalty = 0
     for row in range(task.row, end):
-        if row + PLACES_AHEAD < end:
-            prefetch_state(plan, row + PLACES_AHEAD)
-        penalty += catch_up_row(plan, rule, row, now)
+        penalty += catch_up_row(plan, rule, row, min(row + ROWS_AHEAD, end - 1), now)
         if resets_clock:
             plan.label_clocks[row] = 0
     return penalty

@@ -112,6 +112,7 @@ cdef struct Plan:
 
     # For lookups; see lookup_tasks.pxd.
     Matrix first_delta  # by place, which the first stage's own is not while threads take slices
+    Py_ssize_t most_choices  # that a batch can make among one task's rows
     int32_t* edge_heads
     int32_t* label_heads
     Arrears* arrears  # since each tick of the clock; NULL if no task is lazy
@@ -123,7 +124,7 @@ cdef struct Plan:
     real* second_moment
     real* average
     real* noisy_weights
-    real* gradient  # of a sparse first layer; no other reaches memory
+    real* gradient  # of a sparse first layer that is not lazy; no other reaches memory
     real* total_gradient  # for L-BFGS, over all rows
     real* lost_digits  # of that sum
 

@@ -2,7 +2,6 @@
 # so any number of threads gives the same bits.
 
 from ..block.groups cimport begin_step, shrink_group
-from ..block.inputs cimport is_sparse
 from ..block.layout cimport Rows
 from ..block.simd cimport PANEL, real
 from ..block.update cimport Rule
@@ -133,7 +132,7 @@ cdef inline void take_step(Plan* plan, Step step, Team* team) noexcept nogil:
     if team.rank == 0 and is_lazy:
         record_step(plan, step)
 
-    if is_sparse(&plan.inputs):
+    if plan.gradient != NULL:
         scatter_sparse_gradient(plan, step, share_start(n_columns, 16, team.rank, team.size),
                                 share_start(n_columns, 16, team.rank + 1, team.size))
         wait_for_team(team)
