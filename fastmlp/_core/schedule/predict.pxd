@@ -81,7 +81,7 @@ cdef inline bint is_used_in_place(const Request* request) noexcept nogil:
     cdef const Source* source = &request.inputs.source
     return (request.model.encoding == NULL and not is_sparse(&request.inputs) and request.rows == NULL
             and request.dropout_rates == NULL and source.item_bytes == sizeof(real) and source.column_step == 1
-            and 0 < source.row_bytes <= SHORT_ROW)
+            and source.row_bytes > 0 and (source.row_bytes <= SHORT_ROW or request.n_rows == 1))
 
 
 cdef inline Matrix inputs_of_chunk(const Request* request, Py_ssize_t first, real* scratch) noexcept nogil:
@@ -112,13 +112,16 @@ cdef inline void read_chunk(Request* request, const Inputs* inputs, Py_ssize_t f
 
 
 cdef inline Columns begin_share(const Stage* stage, Py_ssize_t n_rows, Team* team) noexcept nogil:
-    """Waits for a layer's inputs. The first thread has the last share, which is all of a layer within one band."""
-    cdef Py_ssize_t fan_out = stage.layer.fan_out, later = team.size - team.rank, i
+    """Fetches a layer's inputs, most of which other cores wrote.
+
+    The first thread has the last share, which is all of a layer within one band.
+    """
+    cdef Py_ssize_t fan_out = stage.layer.fan_out, later = team.size - team.rank, row, i
     cdef Columns columns = Columns(share_start(fan_out, BAND, later - 1, team.size),
                                    share_start(fan_out, BAND, later, team.size))
-    wait_for_team(team)
-    for i from 0 <= i < n_rows * stage.inputs.stride * (columns.first < columns.end) by CACHE_LINE // sizeof(real):
-        prefetch(stage.inputs.data + i)  # other cores wrote most of them
+    for row in range(n_rows * (columns.first < columns.end)):
+        for i from 0 <= i < min(stage.inputs.stride, stage.layer.fan_in) by CACHE_LINE // sizeof(real):
+            prefetch(corner(stage.inputs, row, i).data)
     return columns
 
 
@@ -152,6 +155,8 @@ cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t 
         stage.outputs = Matrix(scratch + (layer + 1) % 2 * request.buffer_size, row_stride(stage.layer.fan_out))
         if stage.dropout.rate != 0:
             key = noise_key(request.seed, 0, FOR_DROPOUT, layer)
+        if layer > 0 or not is_used_in_place(request):
+            wait_for_team(team)
         columns = Columns(0, stage.layer.fan_out) if team.size == 1 else begin_share(&stage, count, team)
         if columns.first < columns.end:
             forward(&stage, rows, columns, key, upcoming)
