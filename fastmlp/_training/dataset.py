@@ -111,6 +111,15 @@ def check_order(X: Any, **others: Any) -> None:
             )
 
 
+def dtype_for(settings: Settings, basis: Model | Table) -> str:
+    """Without a precision it follows the model that goes on, or else the table."""
+    if settings.precision is not None:
+        return "float64" if settings.precision == "float64" else "float32"
+    if isinstance(basis, Model):
+        return basis.architecture.dtype
+    return "float32" if basis.is_float32 else "float64"
+
+
 def read(
     X: Any,
     y: Any,
@@ -148,12 +157,7 @@ def read(
             schema = schema.with_new_labels(table, kept)
         keeps_sparse = like.keeps_sparse if isinstance(like, Model) else not (is_encoded and hasattr(like.X, "ndim"))
     matrix = schema.to_matrix(table, schema.locate(table, owner), keeps_sparse, True, kept)
-    is_single = settings.precision is None and (
-        like.architecture.dtype == "float32"
-        if isinstance(like, Model)
-        else (table if like is None else like.table).is_float32
-    )
-    dtype = "float64" if settings.precision in (None, "float64") and not is_single else "float32"
+    dtype = dtype_for(settings, table if like is None else like if isinstance(like, Model) else like.table)
     schema.check_values(matrix, kept, is_encoded, dtype, name=f"X{suffix}")
     return Dataset(table, schema, matrix, target, y, numbers, weights, kept, groups)
 

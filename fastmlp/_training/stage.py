@@ -13,7 +13,7 @@ from fastmlp._model.marginals import marginals_after
 from fastmlp._model.model import Calibration, Model
 from fastmlp._training import calibration, chance, defaults, inputs, recipe, resuming, splits
 from fastmlp._training.bar import progress_bar
-from fastmlp._training.dataset import Dataset
+from fastmlp._training.dataset import Dataset, dtype_for
 from fastmlp._training.descent import descend
 from fastmlp._training.divergence import check_growth, require_finite
 from fastmlp._training.lbfgs import minimise
@@ -54,10 +54,7 @@ class Stage:
             pilot=None if start is None else start.progress.summary.pilot,
         )
         settings, resolved = recipe.resolve(given, problem)
-        is_float32 = given.precision is None and (
-            data.table.is_float32 if start is None else start.model.architecture.dtype == "float32"
-        )
-        dtype = "float64" if given.precision in (None, "float64") and not is_float32 else "float32"
+        dtype = dtype_for(given, data.table if start is None else start.model)
 
         if start is None:
             learnt = inputs.learn_inputs(self.data, split.training, settings, dtype)
