@@ -16,7 +16,8 @@ OURS = {"fastmlp": {}, "fastmlp bf16": {"precision": "auto"}, "one thread": {"n_
 
 def measure(rounds, seconds):
     """By network, the peers' best speeds and all our runs; and the FMA peak."""
-    peers, own = usable(PEERS), usable(OURS)
+    names = usable([*PEERS, *OURS])
+    peers, own = ([name for name in names if name in side] for side in (PEERS, OURS))
     theirs = {network: dict.fromkeys(peers, 0) for network in NETWORKS}
     ours = {network: {name: [] for name in own} for network in NETWORKS}
     peak = 0

@@ -157,7 +157,7 @@ def read(
             schema = schema.with_new_labels(table, kept)
         keeps_sparse = like.keeps_sparse if isinstance(like, Model) else not (is_encoded and hasattr(like.X, "ndim"))
     matrix = schema.to_matrix(table, schema.locate(table, owner), keeps_sparse, True, kept)
-    dtype = dtype_for(settings, table if like is None else like if isinstance(like, Model) else like.table)
+    dtype = dtype_for(settings, like.table if isinstance(like, Dataset) else like or table)
     schema.check_values(matrix, kept, is_encoded, dtype, name=f"X{suffix}")
     return Dataset(table, schema, matrix, target, y, numbers, weights, kept, groups)
 

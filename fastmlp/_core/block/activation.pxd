@@ -88,7 +88,7 @@ cdef inline void activate_column(Activation kind, Matrix values, Matrix slopes, 
         activate_as(LOGISTIC, values, slopes, rows, scales)
     elif kind == LEAKY_RELU:
         activate_as(LEAKY_RELU, values, slopes, rows, scales)
-    elif kind == RELU or kind == IDENTITY:
+    elif kind == RELU or kind == IDENTITY:  # the tile has rectified already
         activate_as(IDENTITY, values, slopes, rows, scales)
     else:
         activate_as(kind, values, slopes, rows, scales)

@@ -34,7 +34,7 @@ cdef struct Stage:
     bint is_hidden
     bint is_wide  # its weights outweigh a batch, so a few threads will share its columns instead of the rows
     bint prefetches  # a small network stays in cache, and would only pay for it
-    bint is_banded  # its gradient's blocks are bands of inputs, so that the zeros of its delta can be skipped
+    bint is_banded  # its gradient is found by squares, so that the zeros of its inputs or delta can be skipped
     Py_ssize_t group_rows  # of weights, whose gradient is found for every column before that of the next rows
     double densest_skipped  # the share of a product's left operand up to which its zeros are skipped
     Activation activation

@@ -104,7 +104,6 @@ cdef extern from "skipping.h" nogil:
         BAND
         SHORT_BAND
         STRETCH
-        BAND_VECTORS
 
     ctypedef struct Marks:
         const real* of

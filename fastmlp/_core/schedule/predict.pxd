@@ -111,8 +111,8 @@ cdef inline void read_chunk(Request* request, const Inputs* inputs, Py_ssize_t f
         request.found_bad_value = True
 
 
-cdef inline Columns begin_share(const Stage* stage, Py_ssize_t n_rows, Team* team) noexcept nogil:
-    """Fetches a layer's inputs, most of which other cores wrote.
+cdef inline Columns own_columns(const Stage* stage, Py_ssize_t n_rows, const Team* team) noexcept nogil:
+    """A thread's share of a layer. It also fetches the inputs, most of which other cores wrote.
 
     The first thread has the last share, which is all of a layer within one band.
     """
@@ -157,7 +157,7 @@ cdef inline Matrix forward_chunk(Request* request, Py_ssize_t first, Py_ssize_t 
             key = noise_key(request.seed, 0, FOR_DROPOUT, layer)
         if layer > 0 or not is_used_in_place(request):
             wait_for_team(team)
-        columns = Columns(0, stage.layer.fan_out) if team.size == 1 else begin_share(&stage, count, team)
+        columns = Columns(0, stage.layer.fan_out) if team.size == 1 else own_columns(&stage, count, team)
         if columns.first < columns.end:
             forward(&stage, rows, columns, key, upcoming)
         upcoming.size = 0
